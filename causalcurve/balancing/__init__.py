@@ -1,0 +1,1 @@
+"""Balance constraints, and the solvers that turn them into weights."""

@@ -1,0 +1,145 @@
+"""The balancing programme as cvxpy states it: with tolerances, a cap on the weights, and a diagnosis when it fails."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from causalcurve.balancing.constraints import Constraints
+from causalcurve.core.arrays import Array, independent_columns, weighted_gram
+from causalcurve.core.sample import Sample
+from causalcurve.errors import BalanceError, CausalCurveError, listing
+
+MOST_CELLS = 30_000_000
+DIAGNOSIS_ROWS = 10_000
+ACCURACY = 1e-6
+MOST_TIGHTENINGS = 10
+STABLE_FLOOR = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Programme:
+    """The weights nearest to 1 that keep the constraints' means, and hold each covariance within its bound."""
+
+    constraints: Constraints
+    divergence: Literal["entropy", "variance"]
+    tolerance: float = 0
+    max_weight: float | None = None
+
+    def solve(self, sample: Sample) -> tuple[Array, Array]:
+        """The weights, and the bounds on standardised covariances that they meet.
+
+        Weights change standard deviations too. Where that lifts a correlation over the tolerance, its bound is cut.
+        """
+        bounds = np.full(len(self.constraints.names), float(self.tolerance))
+        for _ in range(MOST_TIGHTENINGS):
+            weights = self.solve_within(sample, bounds)
+            if weights is None:
+                break
+            columns, share = self.constraints(sample.rows), sample.rows.weight * weights / len(sample)
+            spreads = np.sqrt(share @ columns**2)
+            allowed = self.tolerance * spreads[1] * spreads[self.constraints.crossed]
+            if (np.abs(share @ columns[:, self.constraints.correlations]) <= allowed + ACCURACY * (bounds == 0)).all():
+                return weights, bounds
+            bounds = np.minimum(bounds, 0.998 * allowed)
+        self.refuse_if_infeasible(sample, bounds.min(initial=0))
+        raise BalanceError(
+            "Balance cannot be reached: the solver did not converge, which happens when only a handful of rows could "
+            f"carry the weight. {self._remedy('a larger tolerance')}"
+        )
+
+    def solve_within(self, sample: Sample, bounds: Array) -> Array | None:
+        import cvxpy as cp
+
+        if len(sample) * self.constraints.size > MOST_CELLS:
+            raise CausalCurveError(
+                f"cvxpy is limited to {MOST_CELLS:,} cells, and this programme has {len(sample):,} rows by "
+                f'{self.constraints.size:,} constraints. Exact entropy balancing ("ebal" with its defaults) scales.'
+            )
+        columns, base = self.constraints(sample.rows), sample.rows.weight
+        totals = self.constraints.targets(base @ columns / len(base)) * len(base)
+        slack = np.zeros(self.constraints.size)
+        slack[self.constraints.correlations] = bounds * len(base)
+        loose = slack > 0
+        exact = ~loose & independent_columns(weighted_gram(columns * ~loose, base))
+
+        weights = cp.Variable(len(base))
+        sums = columns.T * base
+        rules = [sums[exact] @ weights == totals[exact]]
+        if loose.any():
+            gap = cp.Variable(loose.sum(), bounds=[-slack[loose], slack[loose]])
+            rules.append(sums[loose] @ weights - totals[loose] == gap)
+        if self.max_weight is not None:
+            rules.append(weights <= self.max_weight)
+        if self.divergence == "entropy":
+            distance = -base @ cp.entr(weights)
+        else:
+            distance = cp.sum_squares(cp.multiply(np.sqrt(base), weights - 1))
+            rules.append(weights >= STABLE_FLOOR)
+
+        problem = cp.Problem(cp.Minimize(distance), rules)
+        # Interior-point steps sometimes stall on exponential cones; shorter ones get through.
+        for step in (0.99, 0.8):
+            if _run(problem, max_step_fraction=step, tol_gap_abs=1e-10, tol_gap_rel=1e-10):
+                found = np.clip(weights.value, 0, self.max_weight)
+                if (np.abs(sums @ found - totals) <= slack + ACCURACY * len(base)).all():
+                    return found
+            if problem.status == cp.INFEASIBLE:
+                break
+        return None
+
+    def refuse_if_infeasible(self, sample: Sample, bound: float = 0) -> None:
+        """Find the least imbalance that any weights reach. Its dual prices name the terms that hold it up."""
+        import cvxpy as cp
+
+        columns, share, means = self._diagnosis_rows(sample)
+        mass, worst = cp.Variable(len(share), nonneg=True), cp.Variable(nonneg=True)
+        kept = slice(self.constraints.correlations.start)
+        gap = columns[:, self.constraints.correlations].T @ mass
+        above, below = gap <= worst, -gap <= worst
+        rules = [above, below, columns[:, kept].T @ mass == means[kept]]
+        if self.max_weight is not None:
+            rules.append(mass <= self.max_weight * share)
+        if not _run(cp.Problem(cp.Minimize(worst), rules)) or worst.value <= bound + ACCURACY:
+            return
+        prices = np.abs(above.dual_value - below.dual_value)
+        blocking = [self.constraints.names[term] for term in np.argsort(-prices) if prices[term] > 0.05 * prices.max()]
+        capped = "" if self.max_weight is None else f" of at most {self.max_weight:g}"
+        raise BalanceError(
+            f"Balance cannot be reached: no weights{capped} on these {len(sample):,} rows make the dose "
+            f"{sample.ledger.dose} uncorrelated with all {len(prices):,} terms. The terms that block it: "
+            f"{listing(blocking)}. {self._remedy(f'a tolerance well above {worst.value:.2g}')}"
+        )
+
+    def _diagnosis_rows(self, sample: Sample) -> tuple[Array, Array, Array]:
+        """All rows, or of many rows: an even selection, each column's extremes, and the mean of all as one more row."""
+        size = len(sample)
+        means = sample.chunks.total(lambda rows: rows.weight @ self.constraints(rows)) / size
+        if size <= DIAGNOSIS_ROWS:
+            return self.constraints(sample.rows), sample.rows.weight / size, means
+
+        def extremes(rows: Any) -> Array:
+            columns = self.constraints(rows)
+            return rows.position[np.r_[columns.argmin(axis=0), columns.argmax(axis=0)]]
+
+        even = np.linspace(0, size - 1, DIAGNOSIS_ROWS // 2).astype(int)
+        rows = sample.rows[np.union1d(even, sample.chunks.stack(extremes))]
+        return np.vstack([self.constraints(rows), means]), np.r_[rows.weight / rows.weight.sum(), 1], means
+
+    def _remedy(self, tolerance: str) -> str:
+        cap = "" if self.max_weight is None else "raise max_weight, "
+        return f"To relax it, {cap}drop or merge such terms, use fewer moments, or give the method {tolerance}."
+
+
+def _run(problem: Any, **settings: float) -> bool:
+    """Whether Clarabel gave an answer. Callers check the answer, so its own doubts about accuracy are silenced."""
+    import cvxpy as cp
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        try:
+            problem.solve(solver=cp.CLARABEL, **settings)
+        except cp.SolverError:
+            return False
+    return problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)

@@ -1,0 +1,96 @@
+"""The observed distribution of the dose."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from causalcurve.core.arrays import Array
+
+GRID_POINTS = 50
+GRID_TAIL = 0.05
+FEW_VALUES = 15
+PILE_SHARE = 0.05
+PILE_OVER_NEIGHBOURS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Doses:
+    """The distinct doses in order, with the sampling weight at each."""
+
+    values: Array
+    mass: Array
+
+    @classmethod
+    def of(cls, dose: Array, weight: Array) -> "Doses":
+        if weight.min() == weight.max():
+            values, counts = np.unique(dose, return_counts=True)
+            return cls(values, counts * weight[0])
+        values, index = np.unique(dose, return_inverse=True)
+        return cls(values, np.bincount(index, weight))
+
+    @property
+    def low(self) -> float:
+        return float(self.values[0])
+
+    @property
+    def high(self) -> float:
+        return float(self.values[-1])
+
+    @property
+    def few(self) -> bool:
+        return len(self.values) <= FEW_VALUES
+
+    @cached_property
+    def cumulative(self) -> Array:
+        return np.cumsum(self.mass) / self.mass.sum()
+
+    def quantile(self, shares: ArrayLike) -> Array:
+        # The slack keeps rounding in the cumulative sum from deciding a tie.
+        index = np.searchsorted(self.cumulative, np.asarray(shares) * (1 - 1e-11))
+        return self.values[np.minimum(index, len(self.values) - 1)]
+
+    def spread_quantiles(self, shares: Array) -> Array:
+        """Distinct quantiles, with each pile of tied doses cut down so that they do not collapse onto it."""
+        if len(self.values) <= len(shares):
+            return self.values
+        capped = Doses(self.values, np.minimum(self.mass, self.mass.sum() / len(shares)))
+        return np.unique(capped.quantile(shares))
+
+    @cached_property
+    def piles(self) -> Array:
+        """The lowest and highest dose, where far more rows sit than at the doses beside them."""
+        if len(self.values) < 5:
+            return np.empty(0)
+        ends = [(0, self.mass[1:3]), (-1, self.mass[-3:-1])]
+        least = PILE_SHARE * self.mass.sum()
+        return self.values[[end for end, near in ends if self.mass[end] > max(least, PILE_OVER_NEIGHBOURS * near.max())]]
+
+    def without(self, piles: Array) -> "Doses":
+        return self.where(~np.isin(self.values, piles)) if len(piles) else self
+
+    def where(self, kept: Array) -> "Doses":
+        return Doses(self.values[kept], self.mass[kept])
+
+    def binned(self, bins: int) -> "Doses":
+        """At most `bins` doses of about equal mass, for averages over the distribution."""
+        if len(self.values) <= bins:
+            return self
+        index = np.unique((self.cumulative * bins * (1 - 1e-11)).astype(int), return_inverse=True)[1]
+        mass = np.bincount(index, self.mass)
+        return Doses(np.clip(np.bincount(index, self.mass * self.values) / mass, self.low, self.high), mass)
+
+    def default_grid(self) -> Array:
+        if self.few:
+            return self.values
+        rest = self.without(self.piles)
+        low, high = rest.quantile([GRID_TAIL, 1 - GRID_TAIL])
+        if low == high:
+            low, high = rest.low, rest.high
+        return np.union1d(self.piles, np.linspace(low, high, GRID_POINTS))
+
+    def nodes(self) -> Array:
+        """Doses so close together, in the tails and where the rows crowd, that a curve can be interpolated."""
+        quantiles = self.spread_quantiles(np.linspace(0, 1, 41))
+        return np.unique(np.r_[quantiles, np.linspace(self.low, self.high, 25), self.values[[1, -2]]])

@@ -1,0 +1,65 @@
+"""Natural cubic splines, held as one polynomial a piece so that a pass over the rows costs the same for any basis."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from causalcurve.core.arrays import Array
+
+POWERS = 7  # enough for the product of two cubics
+_PRODUCT_POWER = np.add.outer(np.arange(4), np.arange(4))
+
+
+class NaturalSpline:
+    """Coefficients are the curve's values at the knots, then at the piles: doses with a level of their own."""
+
+    def __init__(self, knots: Array, piles: Array | None = None) -> None:
+        from scipy.interpolate import CubicSpline
+
+        self.knots = knots
+        self.piles = np.empty(0) if piles is None else piles
+        self.size = len(knots) + len(self.piles)
+        span = knots[-1] - knots[0]
+        self._starts = np.r_[knots[0], knots, self.piles]
+        self._widths = np.r_[span, np.diff(knots), span, np.ones(len(self.piles))]
+
+        unit_knots = (knots - knots[0]) / span
+        cardinal = CubicSpline(unit_knots, np.eye(len(knots), self.size), bc_type="natural")
+        pieces = np.zeros((len(self._starts), POWERS, self.size))
+        stretch = np.diff(unit_knots)[:, None] ** np.arange(4)
+        pieces[1 : len(knots), :4] = cardinal.c[::-1].swapaxes(0, 1) * stretch[..., None]
+        pieces[[0, len(knots)], :2] = np.stack([cardinal([0, 1]), cardinal([0, 1], 1)], axis=1)
+        pieces[len(knots) + 1 :, 0] = np.eye(self.size)[len(knots) :]
+        self._pieces = pieces
+        self.loadings = pieces.reshape(-1, self.size)
+
+    def powers(self, dose: Array, order: int = 0, *, continuous: bool = False) -> Any:
+        """Sparse powers of each dose within its piece, or their derivatives. Times `loadings`, they are the basis."""
+        piece = np.searchsorted(self.knots, dose, side="right")
+        if not (continuous or order):
+            for number, pile in enumerate(self.piles):
+                piece[dose == pile] = len(self.knots) + 1 + number
+        width = self._widths[piece]
+        values = np.vander((dose - self._starts[piece]) / width, POWERS, increasing=True)
+        if order:
+            values = np.roll(values, 1, axis=1) * np.arange(POWERS) / width[:, None]
+        columns = (piece * POWERS).astype(np.int32)[:, None] + np.arange(POWERS, dtype=np.int32)
+        starts = np.arange(0, values.size + 1, POWERS, dtype=np.int32)
+        return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(dose), len(self.loadings)))
+
+    def __call__(self, dose: Array, order: int = 0, *, continuous: bool = False) -> Array:
+        """The basis, or its slope. A pile has no slope, so it takes that of the curve beside it."""
+        return self.powers(dose, order, continuous=continuous) @ self.loadings
+
+    def gram(self, power_sums: Array) -> Array:
+        """The weighted cross-product of the basis, from `weights @ powers`."""
+        cubics = self._pieces[:, :4]
+        moments = power_sums.reshape(*power_sums.shape[:-1], -1, POWERS)[..., _PRODUCT_POWER]
+        return cubics.reshape(-1, self.size).T @ (moments @ cubics).reshape(*power_sums.shape[:-1], -1, self.size)
+
+    def quadratic_form(self, matrix: Array) -> Array:
+        """The vector that `powers` turns into z'(matrix)z for each row's basis z."""
+        cubics = self._pieces[:, :4]
+        blocks = cubics @ matrix @ cubics.swapaxes(1, 2)
+        return (blocks.reshape(-1, 16) @ np.eye(POWERS)[_PRODUCT_POWER.ravel()]).ravel()

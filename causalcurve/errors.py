@@ -1,0 +1,56 @@
+"""The package's refusals and warnings."""
+
+import difflib
+import importlib
+import inspect
+import warnings
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+
+
+class CausalCurveError(ValueError):
+    """A refusal. The message names the cause and the remedy."""
+
+
+class ArgumentError(CausalCurveError, TypeError):
+    """A call with an unknown or missing argument."""
+
+
+class BalanceError(CausalCurveError):
+    """No weights meet the balance constraints."""
+
+
+class CausalCurveWarning(UserWarning):
+    """The result stands, but deserves a second look."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's line, however deep in the package the cause was found."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, CausalCurveWarning, stacklevel=level)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing when none is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise CausalCurveError(
+            f'This needs the {module} package. In your clone of causalcurve, run: pip install ".[{extra}]"'
+        ) from error

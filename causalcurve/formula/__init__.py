@@ -1,0 +1,1 @@
+"""Text and frame in, Sample out."""

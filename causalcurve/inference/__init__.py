@@ -1,0 +1,1 @@
+"""Covariances, resampling and critical values, for every method."""

@@ -1,0 +1,79 @@
+"""From each row's influence to a covariance, allowing for estimated weights and for clusters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from causalcurve.core.arrays import Array, matrix_root
+from causalcurve.core.chunks import Chunks
+from causalcurve.core.sample import Rows, Sample
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """How some rows' weights depend on parameters p, which make the sum of `equations` zero."""
+
+    equations: Array
+    log_gradient: Array  # d log weight / dp
+    jacobian: Callable[[], Array]  # d (sum of these rows' equations) / dp
+
+
+class Weighting(Protocol):
+    """Weights that were estimated from the sample."""
+
+    @property
+    def batched(self) -> bool: ...
+
+    def weights(self, rows: Rows) -> Array: ...
+
+    def linearise(self, rows: Rows) -> Linearised: ...
+
+    def refit(self, replicates: Sample) -> Sample:
+        """The replicates that could be weighted, with their weights."""
+
+
+def unit_sums(unit: Array, scores: Any) -> tuple[Array, Array]:
+    """The distinct units, and the sum of each one's rows of dense or sparse `scores`."""
+    units, index = np.unique(unit, return_inverse=True)
+    members = sparse.csr_array((np.ones(len(unit)), (index, np.arange(len(unit)))))
+    return units, members @ scores
+
+
+def cross_product(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
+    """The sum over independent units of score x score'. `scores` gives a chunk's units and its rows' scores."""
+
+    def square(matrix: Array) -> Array:
+        return matrix.T @ matrix
+
+    if not sample.clustered:
+        return chunks.total(lambda chunk: square(scores(chunk)[1]))
+    units, sums = zip(*chunks.collect(lambda chunk: unit_sums(*scores(chunk))), strict=True)
+    return square(unit_sums(np.concatenate(units), np.concatenate(sums))[1]) * sample.units / (sample.units - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    sample: Sample
+    weighting: Weighting | None = None
+
+    def root(self, influence: Callable[[Rows], Array]) -> Array:
+        """A root of the covariance of some statistics, from their derivatives by the log of each row's mass."""
+        sample, weighting = self.sample, self.weighting
+        if weighting is None:
+            return matrix_root(cross_product(sample, sample.chunks, lambda rows: (rows.unit, influence(rows))))
+
+        def derivatives(chunk: tuple[Array, Array, Linearised]) -> tuple[Array, Array]:
+            _, direct, weights = chunk
+            return weights.log_gradient.T @ direct, weights.jacobian()
+
+        chunks = sample.chunks.map(
+            lambda rows: (rows.unit, influence(rows), weighting.linearise(rows)), cells=len(sample) * 1024
+        )
+        response, jacobian = chunks.total(derivatives)
+        loadings = np.linalg.lstsq(jacobian.T, response, rcond=1e-14)[0]
+        return matrix_root(cross_product(sample, chunks, lambda c: (c[0], c[1] - c[2].equations @ loadings)))

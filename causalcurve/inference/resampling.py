@@ -1,0 +1,98 @@
+"""The bootstrap. Each replicate gives every independent unit a random weight, and refits."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.estimate import Shape, Stacked, Tabulated
+from causalcurve.core.sample import Sample
+from causalcurve.errors import CausalCurveError, warn
+from causalcurve.progress import progress_bar
+
+BATCH_CELLS = 2**23
+LARGEST_BATCH = 25
+UNBATCHED = 4
+FAILURES_WARNED = 0.05
+FAILURES_REFUSED = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """Refitted curves. As a shape, they are a root of the bootstrap covariance."""
+
+    curves: Shape
+    count: int
+    failed: int
+    units: int
+
+    def __call__(self, at: Array, order: int) -> Array:
+        values = self.curves(at, order)
+        # Exponential weights understate the variance of a mean of G units by (G - 1) / (G + 1).
+        scale = np.sqrt((self.units + 1) / (self.units - 1) / (self.count - 1))
+        return (values - values.mean(axis=0)) * scale
+
+
+def bootstrap(
+    sample: Sample, refit: Callable[[Sample], Shape], count: int, seed: int, *, batched: bool, workers: int, shown: bool
+) -> Replicates:
+    from joblib import Parallel, delayed
+    from threadpoolctl import threadpool_limits
+
+    # Batches never depend on the number of workers, so neither does the result.
+    size = int(np.clip(BATCH_CELLS // len(sample), 1, LARGEST_BATCH if batched else UNBATCHED))
+    batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
+    parallel = Parallel(n_jobs=workers, prefer="threads" if batched else "processes", return_as="generator")
+    parts = []
+    with threadpool_limits(1), progress_bar(count, "Bootstrap", shown) as bar:
+        results = parallel(delayed(_refit_batch)(sample, refit, batch, seed) for batch in batches)
+        for part, batch in zip(results, batches, strict=True):
+            parts.append(part)
+            bar.update(len(batch))
+
+    curves = Stacked(parts)
+    succeeded = len(curves(sample.doses.quantile([0.5]), 0))
+    _judge_failures(count - succeeded, count)
+    return Replicates(curves, succeeded, count - succeeded, sample.units)
+
+
+def _refit_batch(sample: Sample, refit: Callable[[Sample], Shape], batch: range, seed: int) -> Shape:
+    # Unlike draws with replacement, exponential weights never lose a rare category or put one row in two folds.
+    draws = np.array([np.random.default_rng([seed, number]).standard_exponential(sample.units) for number in batch])
+    unit_weight = np.bincount(sample.rows.unit, sample.rows.weight)
+    draws *= (len(sample) / (draws @ unit_weight))[:, None]
+    return refit(sample.assign(weight=lambda rows: rows.weight * draws.take(rows.unit, axis=1)))
+
+
+def _judge_failures(failed: int, count: int) -> None:
+    cause = (
+        f"{failed:,} of {count:,} bootstrap refits failed, so the fit depends on a few rows, such as those of a rare "
+        "category. Merge or drop rare categories, or relax the method."
+    )
+    if failed > FAILURES_REFUSED * count or count - failed < 2:
+        raise CausalCurveError(f"{cause} Too many failed to trust the rest.")
+    if failed > FAILURES_WARNED * count:
+        warn(f"{cause} Intervals from the rest may be too narrow.")
+
+
+def reweigh_each(replicates: Sample, weigh: Callable[[Sample], Array | None]) -> Sample:
+    """`Weighting.refit` for a solver that takes one replicate at a time, and gives None where it fails."""
+    found = [weigh(replicates.replicate(number)) for number in range(len(replicates.rows.weight))]
+    weights = np.reshape([values for values in found if values is not None], (-1, len(replicates)))
+    solved = replicates.replicate(np.array([values is not None for values in found]))
+    return solved.assign(balancing=lambda rows: weights[:, rows.position])
+
+
+def refit_each(fit: Callable[[Sample], Shape], replicates: Sample) -> Shape:
+    """`Estimate.refit` for a fit that takes one replicate at a time. Only a table of each curve is kept."""
+    nodes = replicates.doses.nodes()
+    tables = []
+    for number in range(len(replicates.rows.weight)):
+        with suppress(CausalCurveError, np.linalg.LinAlgError):
+            curve = fit(replicates.replicate(number))
+            table = np.array([curve(nodes, 0), curve(nodes, 1)])
+            if np.isfinite(table).all():
+                tables.append(table)
+    return Tabulated(nodes, np.reshape(tables, (-1, 2, len(nodes))).swapaxes(0, 1))

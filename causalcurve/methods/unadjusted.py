@@ -1,0 +1,38 @@
+"""The raw association between dose and outcome."""
+
+from dataclasses import dataclass, replace
+
+from causalcurve.core.estimate import Estimate
+from causalcurve.core.sample import Sample
+from causalcurve.inference.influence import Sandwich
+from causalcurve.methods.base import Method, Run
+from causalcurve.smoothers import as_smoother
+from causalcurve.smoothers.base import Smoother
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unadjusted(Method):
+    """The mean outcome at each dose, with no adjustment. It is causal only if doses were randomised.
+
+    Covariates in the formula still decide which rows are complete, and appear in the balance table.
+
+    Parameters
+    ----------
+    smoother
+        As in `EntropyBalancing`.
+
+    Examples
+    --------
+    >>> Unadjusted(smoother="loess")
+    Unadjusted(smoother='loess')
+    """
+
+    title = "Unadjusted"
+
+    smoother: str | Smoother = "spline"
+
+    def __post_init__(self) -> None:
+        as_smoother(self.smoother)
+
+    def estimate(self, sample: Sample, run: Run) -> Estimate:
+        return replace(as_smoother(self.smoother).smooth(sample, Sandwich(sample), run.seed), weighted=sample)

@@ -1,0 +1,51 @@
+"""The recipe of every weighting method: find weights, then smooth the outcome with them."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from causalcurve.balancing.diagnostics import warn_if_concentrated
+from causalcurve.core.estimate import Estimate, Shape, Stacked
+from causalcurve.core.sample import Sample
+from causalcurve.inference.influence import Sandwich, Weighting
+from causalcurve.methods.base import Method, Run
+from causalcurve.smoothers import as_smoother
+from causalcurve.smoothers.base import Smoother
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightingMethod(Method):
+    smoother: str | Smoother = "spline"
+
+    def __post_init__(self) -> None:
+        as_smoother(self.smoother)
+
+    @abstractmethod
+    def weigh(self, sample: Sample) -> Weighting: ...
+
+    def describe(self) -> dict[str, str]:
+        """Lines for the summary."""
+        return {}
+
+    def weighted(self, sample: Sample) -> tuple[Sample, Weighting]:
+        weighting = self.weigh(sample)
+        weighted = sample.assign(balancing=weighting.weights)
+        warn_if_concentrated(weighted)
+        return weighted, weighting
+
+    def estimate(self, sample: Sample, run: Run) -> Estimate:
+        weighted, weighting = self.weighted(sample)
+        smooth = as_smoother(self.smoother).smooth(weighted, Sandwich(weighted, weighting), run.seed)
+        return replace(
+            smooth,
+            refit=partial(_refit, weighting, smooth.refit),
+            batched=smooth.batched and weighting.batched,
+            weighted=weighted,
+            facts=self.describe() | smooth.facts,
+        )
+
+
+def _refit(weighting: Weighting, smooth: Callable[[Sample], Shape], replicates: Sample) -> Shape:
+    weighted = weighting.refit(replicates)
+    return smooth(weighted) if len(weighted.rows.weight) else Stacked([])

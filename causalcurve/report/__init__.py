@@ -1,0 +1,1 @@
+"""Plain tables in; text, HTML, LaTeX and plots out."""

@@ -1,0 +1,37 @@
+"""Numbers as tables show them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+
+MOST_SHOWN = 12
+
+
+def round_doses(grid: Array) -> Array:
+    """A short grid itself; otherwise a few round doses in its range."""
+    if len(grid) <= MOST_SHOWN or not np.ptp(grid):
+        return grid[:MOST_SHOWN]
+    power = 10 ** np.floor(np.log10(np.ptp(grid) / 10))
+    step = next(size * power for size in (1, 2, 2.5, 5, 10) if np.ptp(grid) / (size * power) < 10)
+    doses = np.arange(np.ceil(grid.min() / step), np.floor(grid.max() / step) + 1) * step
+    return np.clip(doses, grid.min(), grid.max()) + 0.0
+
+
+def to_precision(values: Iterable[float], unit: float) -> list[str]:
+    """Fixed decimals that give `unit`, such as a typical standard error, three significant digits."""
+    decimals = max(2 - int(np.floor(np.log10(unit))), 0) if unit > 0 else 3
+    return [f"{value:z.4e}" if decimals > 9 else f"{value:z,.{decimals}f}" for value in values]
+
+
+def dose_labels(doses: Array) -> list[str]:
+    """The fewest decimals that show each dose, to a thousandth of the smallest gap between them."""
+    gaps = np.diff(np.unique(doses))
+    unit = gaps.min() if len(gaps) else abs(doses[0]) or 1
+    decimals = next((count for count in range(15) if np.abs(doses.round(count) - doses).max() < 1e-3 * unit), None)
+    return [f"{dose:.4e}" if decimals is None else f"{dose:z,.{decimals}f}" for dose in doses]
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"

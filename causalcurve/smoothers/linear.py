@@ -1,0 +1,64 @@
+"""Inference for any smoother whose curve is a weighted sum of the outcomes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.estimate import Differenced, Estimate, Shape
+from causalcurve.core.family import Family
+from causalcurve.core.sample import Rows, Sample
+from causalcurve.inference.influence import Sandwich
+from causalcurve.inference.resampling import refit_each
+from causalcurve.smoothers.regression import Regression
+from causalcurve.smoothers.spline import penalised_regression
+
+Kernel = Callable[[Rows], Array]  # each row's weight in the curve, one row of the result a dose
+
+
+class LinearFit(Protocol):
+    def values(self, at: Array) -> Array: ...
+
+    def kernel(self, at: Array) -> Kernel: ...
+
+
+def linear_estimate(sample: Sample, sandwich: Sandwich, fit: Callable[[Sample], LinearFit], about: str) -> Estimate:
+    """A penalised spline stands in for the true curve: it gives the residuals, and the shapes whose bias to allow for."""
+    fitted = fit(sample)
+    pilot = penalised_regression(sample, Family(), np.empty(0))
+    pilot_root = Sandwich(sample).root(pilot.influence)
+    shapes = np.vstack([pilot.curve.coefficients, pilot_root, pilot.bias_root])
+    inference = _Inference(sample, fitted, pilot, shapes, sandwich)
+    return Estimate(
+        curve=Differenced.over(sample, fitted.values),
+        spread=Differenced.over(sample, inference.spread),
+        bias=Differenced.over(sample, inference.bias),
+        refit=partial(refit_each, partial(_curve, fit)),
+        freedom=sample.freedom(pilot.freedom),
+        facts={"Smoother": about},
+    )
+
+
+def _curve(fit: Callable[[Sample], LinearFit], sample: Sample) -> Shape:
+    return Differenced.over(sample, fit(sample).values)
+
+
+@dataclass(frozen=True, eq=False)
+class _Inference:
+    sample: Sample
+    fit: LinearFit
+    pilot: Regression
+    shapes: Array  # the pilot's coefficients, then roots of their uncertainty
+    sandwich: Sandwich
+
+    def spread(self, at: Array) -> Array:
+        kernel, basis = self.fit.kernel(at), self.pilot.curve.basis
+        return self.sandwich.root(lambda rows: (kernel(rows) * self.pilot.residuals(rows, basis.powers(rows.dose), False)).T)
+
+    def bias(self, at: Array) -> Array:
+        kernel, basis = self.fit.kernel(at), self.pilot.curve.basis
+        smoothed = self.sample.chunks.total(lambda rows: kernel(rows) @ basis(rows.dose))
+        return self.shapes @ (smoothed - basis(at)).T

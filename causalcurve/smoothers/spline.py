@@ -1,0 +1,104 @@
+"""The spline smoother."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalcurve.core.arrays import Array, independent_columns
+from causalcurve.core.doses import Doses
+from causalcurve.core.estimate import Estimate
+from causalcurve.core.family import Family
+from causalcurve.core.sample import Sample
+from causalcurve.core.splines import NaturalSpline
+from causalcurve.errors import CausalCurveError
+from causalcurve.inference.influence import Sandwich
+from causalcurve.options import as_numbers, check_choice
+from causalcurve.smoothers.base import Smoother
+from causalcurve.smoothers.regression import Propagated, Regression
+from causalcurve.smoothers.shrinkage import Prior
+
+MOST_KNOTS = 40
+MOST_GIVEN_KNOTS = 200
+# Vague on the scale of a link, yet enough to keep a stretch of doses with no events from sending the fit to infinity.
+LINK_VARIANCE = 25
+
+
+@dataclass(frozen=True)
+class Spline(Smoother):
+    """A natural cubic spline of the dose.
+
+    Parameters
+    ----------
+    knots
+        All the knots, of which the outer two are the boundary. The fit is then an unpenalised regression, and its
+        intervals take the spline to be the true shape. Without knots, the spline is penalised.
+    piles
+        Give a pile of rows at the lowest or highest dose a level of its own, as ``smoother="spline"`` does.
+
+    Examples
+    --------
+    >>> Spline(knots=[0, 1, 2, 5])
+    Spline(knots=(0.0, 1.0, 2.0, 5.0), piles=False)
+    """
+
+    knots: Sequence[float] | None = None
+    piles: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("piles", self.piles, (True, False))
+        if self.knots is not None:
+            knots = np.sort(as_numbers("knots", self.knots))
+            if not 2 <= len(knots) <= MOST_GIVEN_KNOTS or not np.diff(knots).all():
+                raise CausalCurveError(
+                    f"knots must list 2 to {MOST_GIVEN_KNOTS} different doses, the boundary among them, "
+                    f"not {self.knots!r}."
+                )
+            object.__setattr__(self, "knots", tuple(knots.tolist()))
+
+    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> Estimate:
+        piles = sample.doses.piles if self.piles else np.empty(0)
+        if self.knots is None:
+            fit = penalised_regression(sample, sample.family, piles)
+            description = f"penalised spline, {fit.freedom:.1f} effective parameters"
+        else:
+            fit = Regression.fit(sample, _given_basis(sample, np.array(self.knots), piles), sample.family, None)
+            description = f"natural spline with {len(self.knots)} given knots"
+        description += "".join(f"; dose {pile:g} has its own level" for pile in piles)
+        return Estimate(
+            curve=fit.curve,
+            spread=Propagated(fit.curve, sandwich.root(fit.influence)),
+            bias=Propagated(fit.curve, fit.bias_root) if self.knots is None else None,
+            refit=fit.refit,
+            batched=True,
+            freedom=sample.freedom(fit.freedom),
+            link=sample.family,
+            piles=piles,
+            facts={"Smoother": description},
+        )
+
+
+def penalised_regression(sample: Sample, family: Family, piles: Array) -> Regression:
+    basis = NaturalSpline(place_knots(sample.doses.without(piles), len(sample)), piles)
+    scale = sample.dose_scale
+    prior = Prior(basis, float(scale.centre), float(scale.spread), np.inf if family.linear else LINK_VARIANCE)
+    return Regression.fit(sample, basis, family, prior)
+
+
+def place_knots(doses: Doses, rows: int) -> Array:
+    """Quantiles, closer in rank towards the tails, where equal shares of the rows span long stretches of dose."""
+    even = np.linspace(0, 1, min(round(4.5 * rows**0.2), MOST_KNOTS))
+    knots = doses.spread_quantiles(0.3 * even + 0.35 * (1 - np.cos(np.pi * even)))
+    knots = knots[np.diff(knots, prepend=-np.inf) > 1e-9 * np.ptp(knots)]
+    return knots if len(knots) > 2 else np.linspace(doses.low, doses.high, 3)
+
+
+def _given_basis(sample: Sample, knots: Array, piles: Array) -> NaturalSpline:
+    basis = NaturalSpline(knots, piles)
+    gram = basis.gram(sample.chunks.total(lambda rows: rows.weight @ basis.powers(rows.dose)))
+    if np.diag(gram).min() < 1e-20 * len(sample) or not independent_columns(gram).all():
+        raise CausalCurveError(
+            f"Too few distinct doses lie among the knots to fit the spline. {sample.ledger.dose} runs from "
+            f"{sample.doses.low:g} to {sample.doses.high:g}: use fewer knots, inside that range."
+        )
+    return basis
