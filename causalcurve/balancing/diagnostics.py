@@ -6,7 +6,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.sample import Rows, Sample
 from causalcurve.errors import warn
 
-WORRYING_SHARE = 0.2
+WORRYING_SHARE = 0.25
 
 
 def correlations(sample: Sample) -> Array:
@@ -36,9 +36,19 @@ def effective_sizes(sample: Sample) -> Array:
 
 def warn_if_concentrated(sample: Sample) -> None:
     before, after = effective_sizes(sample)
+    low, high = sample.doses.quantile([0.1, 0.9])
+    tails = sample.chunks.total(
+        lambda rows: np.stack([rows.weight, rows.mass]) @ np.column_stack([rows.dose <= low, rows.dose >= high])
+    )
+    kept = tails[1] / tails[0]
     if min(after / before, 4 * after / len(sample)) < WORRYING_SHARE:
-        warn(
-            f"A few rows carry most of the weight: the effective sample size is {after:,.1f}, from {len(sample):,} "
-            "rows. The curve rests on those rows, and its intervals may be too narrow. Restrict the data to the doses "
-            "that most units could have had, or limit the weights with EntropyBalancing(max_weight=, tolerance=)."
-        )
+        cause = "A few rows carry most of the weight"
+    elif kept.min() < WORRYING_SHARE:
+        cause = f"The {('lowest', 'highest')[kept.argmin()]} tenth of the doses keeps {kept.min():.0%} of its weight"
+    else:
+        return
+    warn(
+        f"{cause}: the effective sample size is {after:,.1f}, from {len(sample):,} rows. Overlap is poor, so the curve "
+        "may be biased and its intervals too narrow, most of all at its ends. Restrict the data to the doses that most "
+        "units could have had, or use a method that models the outcome."
+    )

@@ -95,7 +95,9 @@ class _Approximate:
         equations[:, constraints.correlations] -= np.outer(rows.weight, self.achieved)
         columns = columns[:, self.binding]
         return Linearised(
-            equations[:, self.binding], columns * response[:, None], lambda: weighted_gram(columns, rows.mass * response)
+            equations[:, self.binding],
+            columns * response[:, None],
+            lambda: weighted_gram(columns, rows.mass * response),
         )
 
     def refit(self, replicates: Sample) -> Sample:

@@ -24,6 +24,7 @@ class Doses:
 
     @classmethod
     def of(cls, dose: Array, weight: Array) -> "Doses":
+        dose = dose + 0.0  # -0.0 would print with its sign
         if weight.min() == weight.max():
             values, counts = np.unique(dose, return_counts=True)
             return cls(values, counts * weight[0])
@@ -65,7 +66,9 @@ class Doses:
             return np.empty(0)
         ends = [(0, self.mass[1:3]), (-1, self.mass[-3:-1])]
         least = PILE_SHARE * self.mass.sum()
-        return self.values[[end for end, near in ends if self.mass[end] > max(least, PILE_OVER_NEIGHBOURS * near.max())]]
+        return self.values[
+            [end for end, near in ends if self.mass[end] > max(least, PILE_OVER_NEIGHBOURS * near.max())]
+        ]
 
     def without(self, piles: Array) -> "Doses":
         return self.where(~np.isin(self.values, piles)) if len(piles) else self

@@ -123,8 +123,11 @@ class Sample:
         return replace(self, rows=replace(self.rows, weight=weight[index], balancing=balancing[index]))
 
     def folds(self, count: int, seed: int) -> Array:
-        """A fold for each unit, so that a cluster is never split."""
-        return np.random.default_rng(seed).permutation(self.units) % count
+        """A fold for each unit. A cluster is never split; without clusters, every fold gets its share of each dose."""
+        dealt = np.random.default_rng(seed).permuted(np.tile(np.arange(count), (self.units // count + 1, 1)), axis=1)
+        fold = np.empty(self.units, dtype=int)
+        fold[slice(None) if self.clustered else np.argsort(self.rows.dose, kind="stable")] = dealt.ravel()[: self.units]
+        return fold
 
     def freedom(self, parameters: float) -> float:
         """Degrees of freedom for intervals."""

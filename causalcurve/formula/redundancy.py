@@ -38,7 +38,7 @@ def redundant_columns(
     independent = independent_columns(gram)
     if not independent[-1]:
         _refuse_fixed_dose(gram, np.flatnonzero(independent), names, dose)
-    useful = {groups[column] for column in np.flatnonzero(independent[:-1])} - {None}
+    useful = {groups[column] for column in np.flatnonzero(independent[:-1]).tolist()} - {None}
     for column in np.flatnonzero(varies & ~independent).tolist():
         if groups[column] not in useful:
             reasons[column] = "collinear"

@@ -122,7 +122,9 @@ class Evaluator:
             else:
                 numbers = self.numbers(code, value).reshape(self._rows, -1)
                 width = numbers.shape[1]
-                self._blocks[code] = Block([f"{label}[{j + 1}]" for j in range(width)] if width > 1 else [label], numbers)
+                self._blocks[code] = Block(
+                    [f"{label}[{j + 1}]" for j in range(width)] if width > 1 else [label], numbers
+                )
         return self._blocks[code]
 
     def _levels(self, label: str, value: Any) -> Block:

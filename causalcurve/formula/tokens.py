@@ -109,7 +109,9 @@ class Aliases:
             return self._name(head, None, in_call=True) + dot + attributes
         if hasattr(builtins, name):
             return self._object(name, getattr(builtins, name))
-        raise CausalCurveError(f"The formula calls {name}(), which is not defined.{suggest(name, ['dose', *FUNCTIONS])}")
+        raise CausalCurveError(
+            f"The formula calls {name}(), which is not defined.{suggest(name, ['dose', *FUNCTIONS])}"
+        )
 
     def _object(self, name: str, value: Any) -> str:
         # One alias for each object, so that `- log(x)` removes the term that `+ log(x)` added.

@@ -26,7 +26,8 @@ class Analysis:
 
     @property
     def freedom(self) -> float:
-        return self.estimate.freedom
+        """A variance from few replicates is itself uncertain, which costs degrees of freedom."""
+        return 1 / (1 / self.estimate.freedom + (1 / (self.replicates.count - 1) if self.replicates else 0))
 
     def values(self, at: Array, order: int) -> Array:
         values, family = self.estimate.curve(at, order), self.sample.family

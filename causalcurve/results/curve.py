@@ -190,7 +190,9 @@ class Curve(Displayed):
 
     def _limits(self, values: Array, width: Array) -> tuple[Array, Array]:
         """Limits for a level are symmetric on the scale of the fit's link, and stay in the outcome's range."""
-        link, family = (self._analysis.estimate.link, self._analysis.sample.family) if self._is_level else [Family()] * 2
+        link, family = (
+            (self._analysis.estimate.link, self._analysis.sample.family) if self._is_level else [Family()] * 2
+        )
         eta = link.link(values)
         width = width / link.gradient(eta)
         low, high = np.clip(link.mean(np.array([eta - width, eta + width])), family.low, family.high)

@@ -72,7 +72,13 @@ class Fit(Curve):
             check_whole("workers", workers, 1)
         estimate = analysis.estimate
         replicates = bootstrap(
-            analysis.sample, estimate.refit, n, seed, batched=estimate.batched, workers=workers or -1, shown=analysis.progress
+            analysis.sample,
+            estimate.refit,
+            n,
+            seed,
+            batched=estimate.batched,
+            workers=workers or -1,
+            shown=analysis.progress,
         )
         return Fit(replace(analysis, replicates=replicates))
 

@@ -67,7 +67,9 @@ class _GamFit:
         self._sample = sample
         edges = sample.doses.values
         if len(edges) > CELLS:
-            edges = np.union1d(sample.doses.quantile(np.linspace(0, 1, CELLS // 2)), np.linspace(*edges[[0, -1]], 4096))
+            edges = np.union1d(
+                sample.doses.quantile(np.linspace(0, 1, CELLS // 2)), np.linspace(edges[0], edges[-1], CELLS // 2)
+            )
 
         def sums(rows: Rows) -> Array:
             cell, mass = np.searchsorted(edges, rows.dose), rows.mass + 1e-30

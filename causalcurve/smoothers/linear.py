@@ -26,7 +26,7 @@ class LinearFit(Protocol):
 
 
 def linear_estimate(sample: Sample, sandwich: Sandwich, fit: Callable[[Sample], LinearFit], about: str) -> Estimate:
-    """A penalised spline stands in for the true curve: it gives the residuals, and the shapes whose bias to allow for."""
+    """A penalised spline stands in for the true curve: it gives the residuals, and the bias to allow for."""
     fitted = fit(sample)
     pilot = penalised_regression(sample, Family(), np.empty(0))
     pilot_root = Sandwich(sample).root(pilot.influence)
@@ -56,7 +56,7 @@ class _Inference:
 
     def spread(self, at: Array) -> Array:
         kernel, basis = self.fit.kernel(at), self.pilot.curve.basis
-        return self.sandwich.root(lambda rows: (kernel(rows) * self.pilot.residuals(rows, basis.powers(rows.dose), False)).T)
+        return self.sandwich.root(lambda rows: (kernel(rows) * self.pilot.residuals(rows, basis.powers(rows.dose))).T)
 
     def bias(self, at: Array) -> Array:
         kernel, basis = self.fit.kernel(at), self.pilot.curve.basis

@@ -80,7 +80,7 @@ class Regression:
         for _ in range(MOST_STEPS):
             gram, moments = _normal_equations(blocks, curve)
             # Measured on the sandwich, so that unequal weights and clusters count as the noise that they are.
-            noise = np.vdot(bending, _meat(sample, blocks, curve)) / np.vdot(bending, gram)
+            noise = float(np.vdot(bending, _meat(sample, blocks, curve)) / np.vdot(bending, gram))
             least_noise = least_noise or noise * (1e-14 if family.linear else 1e-2)
             noise = max(noise, least_noise, 1e-28 * float(sample.outcome_scale.spread) ** 2)
             shrunk = _solve(prior, gram, moments, noise, with_bias=True)
@@ -94,20 +94,21 @@ class Regression:
                     f"The {family.name} spline did not converge: between some knots the outcome never varies. "
                     'Use fewer knots, or smoother="spline".'
                 )
-        return cls(curve, prior, noise, shrunk.operator, matrix_root(shrunk.bias), np.vdot(shrunk.operator, gram))
+        return cls(curve, prior, noise, shrunk.operator, matrix_root(shrunk.bias), (shrunk.operator * gram).sum())
 
     def refit(self, replicates: Sample) -> Shape:
         blocks = _blocks(replicates, self.curve.basis)
         curve = self.curve
         for _ in range(MOST_STEPS):
             gram, moments = _normal_equations(blocks, curve)
-            operator = _solve(self.prior, gram, moments, self.noise).operator
+            # A replicate carries the sample's noise and its own, and would otherwise take the sample's for signal.
+            operator = _solve(self.prior, gram, moments, 2 * self.noise).operator
             curve, settled = _step(curve, matvec(operator, moments), gram, 1e3 * self.noise)
             if curve.family.linear or settled.all():
                 return curve
         return replace(curve, coefficients=curve.coefficients[settled])
 
-    def residuals(self, rows: Rows, powers: Any, clustered: bool) -> Array:
+    def residuals(self, rows: Rows, powers: Any) -> Array:
         """A penalised fit's residuals are stretched by their leverage, as if each row had been left out."""
         curve = self.curve
         eta = curve.predictor(powers)
@@ -120,7 +121,7 @@ class Regression:
     def influence(self, rows: Rows) -> Array:
         powers = self.curve.basis.powers(rows.dose)
         scores = powers @ (self.curve.basis.loadings @ self.operator)
-        scores *= (rows.mass * self.residuals(rows, powers, False))[:, None]
+        scores *= (rows.mass * self.residuals(rows, powers))[:, None]
         return scores
 
 

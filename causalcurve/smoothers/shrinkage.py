@@ -55,8 +55,10 @@ class Prior:
         shrunk_away = 1 / (1 + variance * information[..., None, :])
         gain = variance * shrunk_away
         likelihood = (np.log(shrunk_away) + gain * evidence[..., None, :] ** 2 / noise).sum(axis=-1) / 2
-        uniform_in_freedom = (shrunk_away * (1 - shrunk_away)).sum(axis=-1) * (most - least)
-        chance = uniform_in_freedom * np.exp(likelihood - likelihood.max(axis=(-2, -1), keepdims=True))
+        # The prior is even in the log of the effective number of bends, plus a little.
+        kept = 1 - shrunk_away
+        prior = (kept * shrunk_away).sum(axis=-1) * (most - least) / (kept.sum(axis=-1) + 0.1)
+        chance = prior * np.exp(likelihood - likelihood.max(axis=(-2, -1), keepdims=True))
         chance = (chance / chance.sum(axis=(-2, -1), keepdims=True))[..., None]
 
         def averaged(diagonal: Array) -> Array:

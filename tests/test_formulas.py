@@ -1,0 +1,155 @@
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import FORMULA, assert_same, refused
+
+import causalcurve as cc
+
+
+def ebal(formula, data, **options):
+    return cc.dose_response(formula, data, "ebal", **options)
+
+
+def test_dot_leaves_out_columns_with_another_role(data):
+    data = data.assign(w=1 + np.arange(500) % 3, g=np.arange(500) // 10, e=np.exp(data.t)).drop(columns="t")
+    fit = ebal("y ~ dose(log(e)) + .", data, weights="w", cluster="g")
+    assert list(fit.balance().term) == ["x1", "x2"]
+    assert fit.plot().get_xlabel() == "log(e)"
+    assert list(ebal("y ~ dose(e) + . - g - w - x2", data).balance().term) == ["x1"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["dose", "C", "scale", "log", "I", "`hours worked`", "âge", "剂量", "re.74", "µg", "class", "`a+b^2`", "`2x`"],
+)
+def test_any_column_name(data, name):
+    plain, expected = name.strip("`"), ebal(FORMULA, data)
+    as_dose = ebal(f"y ~ dose({name}) + x1 + scale(x2)", data.rename(columns={"t": plain}))
+    as_covariate = ebal(f"y ~ dose(t) + scale({name}) + x2", data.rename(columns={"x1": plain}))
+    assert_same(as_dose, expected)
+    assert_same(as_covariate, expected)
+    assert as_dose.plot().get_xlabel() == plain
+    assert as_covariate.balance().term[0] == f"scale({plain})"
+
+
+@pytest.mark.parametrize(
+    ("written", "by_hand"),
+    [
+        ("I(k^2)", lambda d: [d.k**2]),
+        ("I(p^(1/2) + 1)", lambda d: [np.sqrt(d.p)]),
+        ("I(-x2^2)", lambda d: [d.x2**2]),
+        ("sqrt(p) + log(p, 2)", lambda d: [np.sqrt(d.p), np.log(d.p)]),
+        ("np.log1p(p)", lambda d: [np.log1p(d.p)]),
+        ("factor(k)", lambda d: [d.k == 1, d.k == 2]),
+        ("C(k, Treatment(2))", lambda d: [d.k == 1, d.k == 2]),
+        ("poly(x2, 2)", lambda d: [d.x2, d.x2**2]),
+        ("bs(x2, df=3)", lambda d: [d.x2, d.x2**2, d.x2**3]),
+        ("x2*p", lambda d: [d.x2, d.p, d.x2 * d.p]),
+        ("(x2 + p)^2", lambda d: [d.x2, d.p, d.x2 * d.p]),
+        ("x2:factor(k)", lambda d: [d.x2 * (d.k == level) for level in range(3)]),
+        ("I(x2 > 0 & k > 0 | !(p > 0.5))", lambda d: [((d.x2 > 0) & (d.k > 0)) | (d.p <= 0.5)]),
+        ("I(k %in% c(0, 2))", lambda d: [d.k != 1]),
+        ("ifelse(x2 > 0, x2, 0)", lambda d: [d.x2.clip(0)]),
+        ("I((x2 - x2.mean()).abs())", lambda d: [(d.x2 - d.x2.mean()).abs()]),
+        ("x2 - 1", lambda d: [d.x2]),
+    ],
+)
+def test_terms_mean_what_they_do_in_r(data, written, by_hand):
+    data = data.assign(k=np.arange(500) % 3, p=np.exp(np.sin(np.arange(500))))
+    columns = {f"z{number}": column for number, column in enumerate(by_hand(data))}
+    expected = ebal("y ~ dose(t) + .", data[["y", "t", "x1"]].assign(**columns))
+    assert_same(ebal(f"y ~ dose(t) + x1 + {written}", data), expected)
+
+
+def test_ns_spans_the_natural_spline_on_quantiles(data):
+    knots = np.quantile(data.x1, [0, 1 / 3, 2 / 3, 1])
+    cubes = [((data.x1 - k).clip(0) ** 3 - (data.x1 - knots[-1]).clip(0) ** 3) / (knots[-1] - k) for k in knots[:-1]]
+    by_hand = data.assign(a=cubes[0] - cubes[2], b=cubes[1] - cubes[2])
+    assert_same(ebal("y ~ dose(t) + ns(x1, 3)", data), ebal("y ~ dose(t) + x1 + a + b", by_hand))
+
+
+def test_the_outcome_is_arithmetic(data):
+    assert_same(ebal("after - x2 ~ dose(t) + x1 + x2", data.assign(after=data.y + data.x2)), ebal(FORMULA, data))
+
+
+def test_the_callers_names_are_visible_in_parallel_refits_too(data):
+    cut, log = 0.3, math.log  # noqa: F841
+
+    def bend(x):
+        return np.maximum(x, 0)
+
+    method = cc.EntropyBalancing(smoother=cc.Loess(span=0.8))
+    fit = cc.dose_response("y ~ dose(t) + x1 + bend(x2 - cut) + log(x2^2)", data, method)
+    by_hand = data.assign(a=(data.x2 - 0.3).clip(0), b=np.log(data.x2**2))
+    expected = cc.dose_response("y ~ dose(t) + x1 + a + b", by_hand, method)
+    assert_same(pickle.loads(pickle.dumps(fit)).bootstrap(8, workers=2), expected.bootstrap(8, workers=1), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "patterns"),
+    [
+        ("y ~ t + x1", ["no dose", r"dose\(t\)"]),
+        ("y ~ dose(t) + dose(x1)", ["more than one", r"dose\(x1\)"]),
+        ("y ~ dose(t):x1", ["interaction", r"y ~ dose\(t\) \+"]),
+        ("y ~ dose(t)*x1", ["interaction"]),
+        ("y ~ log(dose(t))", ["outermost"]),
+        ("y ~ dose(t, x1)", ["one argument"]),
+        ("y ~ dose(t) + t", ["t is the dose"]),
+        ("y ~ dose(t) + I(t^2)", ["t is the dose"]),
+        ("y ~ dose(t) + y", ["y is the outcome"]),
+        ("y ~ dose(y) + x1", ["both the outcome and the dose"]),
+        ("y ~ dose(t) + X1", ["no column 'X1'", "mean 'x1'"]),
+        ("y ~ dose(t) + log(x22)", ["no column 'x22'", "mean 'x2'"]),
+        ("y ~ dose(t) + . - x11", ["no column 'x11'"]),
+        ("y ~ does(t) + x1", ["does", "mean 'dose'"]),
+        ("y ~ dose(t) + s(x1)", [r"s\(\)", "not defined"]),
+        ("y ~ dose(t) + x1 | x2", ["factor"]),
+        ("y ~ dose(t) + (x1", ["cannot be read"]),
+        ("y ~ dose(t) + x1 x2", ["cannot be read"]),
+        ("y ~ dose(t) ~ x1", ["cannot be read"]),
+        ("y ~ dose(t) + mean(x1)", ["one value for each"]),
+        ("~ dose(t) + x1", ["no outcome"]),
+        ("y = dose(t)", ["must be text of the form"]),
+    ],
+)
+def test_formulas_that_cannot_work(data, formula, patterns):
+    with refused(*patterns):
+        ebal(formula, data)
+
+
+def test_a_series_outside_the_data_is_named_as_such(data):
+    income = pd.Series(np.arange(500))  # noqa: F841
+    with refused("income", "outside the data"):
+        cc.dose_response("y ~ dose(t) + log(income + 1)", data)
+
+
+@pytest.mark.parametrize(
+    ("call", "pattern"),
+    [
+        (lambda d: cc.dose_response(FORMULA, d, wieghts="x2"), "mean 'weights'"),
+        (lambda d: cc.dose_response(FORMULA, d, weights="xx2"), "mean 'x2'"),
+        (lambda d: cc.dose_response(FORMULA, d, weights=d.x2), "column's name"),
+        (lambda d: cc.dose_response(FORMULA, d, "ebla"), "mean 'ebal'"),
+        (lambda d: cc.dose_response(FORMULA, d, cc.EntropyBalancing), r"EntropyBalancing\(\)"),
+        (lambda d: cc.dose_response(FORMULA, d, family="binomal"), "mean 'binomial'"),
+        (lambda d: cc.dose_response(FORMULA, d, family="poisson"), "from 0 to inf"),
+        (lambda d: cc.dose_response(FORMULA, d.to_numpy()), "DataFrame"),
+        (lambda d: cc.EntropyBalancing(moment=2), "mean 'moments'"),
+        (lambda d: cc.EntropyBalancing(moments=4), "from 1 to 3"),
+        (lambda d: cc.EntropyBalancing(smoother="lowess"), "mean 'loess'"),
+        (lambda d: cc.Spline(knots=4), "knots must list"),
+        (lambda d: ebal(FORMULA, d).tidy(level=95), r"level must be a number in \(0, 1\)"),
+    ],
+)
+def test_bad_arguments(data, call, pattern):
+    with refused(pattern):
+        call(data)
+
+
+def test_no_covariates_gives_the_unadjusted_curve(data):
+    fit = cc.dose_response("y ~ dose(t)", data)
+    assert_same(fit, cc.dose_response(FORMULA, data, "unadjusted"))
+    assert "Unadjusted" in str(fit)
