@@ -1,6 +1,6 @@
 """The causal effect of a continuous treatment, from an R-style formula."""
 
-from causalcurve import datasets
+from causalcurve import datasets, simulate
 from causalcurve.api import balance_weights, dose_response
 from causalcurve.errors import CausalCurveError, CausalCurveWarning
 from causalcurve.methods.entropy import EntropyBalancing
@@ -28,4 +28,5 @@ __all__ = [
     "balance_weights",
     "datasets",
     "dose_response",
+    "simulate",
 ]

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.family import Family
@@ -11,6 +13,20 @@ from causalcurve.core.sample import Sample
 
 # Doses and a derivative order (0 or 1) in; one curve, or a row for each of several, out.
 Shape = Callable[[Array, int], Array]
+# Covariate rows, as the sample holds them, and doses in; each row's mean outcome at each dose out.
+OutcomeModel = Callable[[Array, Array], Array]
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """How a method's bootstrap refits are best run."""
+
+    batch: int = 4  # the replicates that one call of `refit` takes
+    parallel: Literal["processes", "threads", "itself"] = "processes"  # "itself": one call already fills the machine
+    count: int = 100  # the refits that stand in for a missing `spread`
+
+
+VECTORISED = Resampling(batch=25, parallel="threads")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,22 +34,27 @@ class Estimate:
     """A curve and its uncertainty.
 
     `spread` and `bias` each give rows R whose cross-product R'R is a covariance: of the sampling error, and of the
-    allowance for smoothing bias. Any linear map of the curve is the same map of those rows.
+    allowance for smoothing bias. Any linear map of the curve is the same map of those rows. With no `spread`, a
+    bootstrap supplies one when it is first needed.
 
     `refit` takes the sample with a row of weights for each bootstrap replicate, and returns the curves of those that
     did not fail.
     """
 
     curve: Shape
-    spread: Shape
+    spread: Shape | None
     refit: Callable[[Sample], Shape]
     freedom: float
     bias: Shape | None = None
-    batched: bool = False  # `refit` solves many replicates together, in NumPy calls that threads can share
+    resampling: Resampling = field(default_factory=Resampling)
     link: Family = field(default_factory=Family)  # the scale on which intervals for the level are symmetric
     piles: Array = field(default_factory=lambda: np.empty(0))  # doses that were given a level of their own
     weighted: Sample | None = None  # the sample with the method's balancing weights
     facts: dict[str, str] = field(default_factory=dict)  # lines for the summary
+    sampling_only: bool = False  # the intervals cannot cover the method's bias
+    model: OutcomeModel | None = None
+    balance: Callable[[], pd.DataFrame] | None = None  # the method's own check, where it has no weights
+    history: pd.DataFrame | None = None  # training losses, one column each, indexed by step
 
 
 @dataclass(frozen=True, eq=False)

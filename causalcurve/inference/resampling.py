@@ -7,14 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Shape, Stacked, Tabulated
+from causalcurve.core.estimate import Estimate, Shape, Stacked, Tabulated
 from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError, warn
 from causalcurve.progress import progress_bar
 
 BATCH_CELLS = 2**23
-LARGEST_BATCH = 25
-UNBATCHED = 4
 FAILURES_WARNED = 0.05
 FAILURES_REFUSED = 0.25
 
@@ -35,19 +33,19 @@ class Replicates:
         return (values - values.mean(axis=0)) * scale
 
 
-def bootstrap(
-    sample: Sample, refit: Callable[[Sample], Shape], count: int, seed: int, *, batched: bool, workers: int, shown: bool
-) -> Replicates:
+def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, workers: int, shown: bool) -> Replicates:
     from joblib import Parallel, delayed
     from threadpoolctl import threadpool_limits
 
+    plan = estimate.resampling
     # Batches never depend on the number of workers, so neither does the result.
-    size = int(np.clip(BATCH_CELLS // len(sample), 1, LARGEST_BATCH if batched else UNBATCHED))
+    size = int(np.clip(BATCH_CELLS // len(sample), 1, plan.batch))
     batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
-    parallel = Parallel(n_jobs=workers, prefer="threads" if batched else "processes", return_as="generator")
+    alone = plan.parallel == "itself"
+    parallel = Parallel(n_jobs=1 if alone else workers, prefer=None if alone else plan.parallel, return_as="generator")
     parts = []
-    with threadpool_limits(1), progress_bar(count, "Bootstrap", shown) as bar:
-        results = parallel(delayed(_refit_batch)(sample, refit, batch, seed) for batch in batches)
+    with threadpool_limits(None if alone else 1), progress_bar(count, "Bootstrap", shown) as bar:
+        results = parallel(delayed(_refit_batch)(sample, estimate.refit, batch, seed) for batch in batches)
         for part, batch in zip(results, batches, strict=True):
             parts.append(part)
             bar.update(len(batch))

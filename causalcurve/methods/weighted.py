@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from causalcurve.balancing.diagnostics import warn_if_concentrated
-from causalcurve.core.estimate import Estimate, Shape, Stacked
+from causalcurve.core.estimate import Estimate, Resampling, Shape, Stacked
 from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import Sandwich, Weighting
 from causalcurve.methods.base import Method, Run
@@ -40,7 +40,7 @@ class WeightingMethod(Method):
         return replace(
             smooth,
             refit=partial(_refit, weighting, smooth.refit),
-            batched=smooth.batched and weighting.batched,
+            resampling=smooth.resampling if weighting.batched else Resampling(),
             weighted=weighted,
             facts=self.describe() | smooth.facts,
         )

@@ -1,5 +1,6 @@
 """Plots. They draw on the axes given, and leave matplotlib's global style alone."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,15 @@ def plot_curve(
         loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize="small", borderaxespad=0.2,
         columnspacing=1.2, handlelength=1.4,
     )  # fmt: skip
+    return ax
+
+
+def plot_history(ax: Any, history: pd.DataFrame) -> Any:
+    ax = new_axes(ax)
+    for (name, losses), style in zip(history.items(), itertools.cycle(["-", "--", ":", "-."]), strict=False):
+        ax.plot(losses.dropna(), style, label=name)
+    ax.set(xlabel=history.index.name, ylabel="Loss")
+    ax.legend(frameon=False)
     return ax
 
 

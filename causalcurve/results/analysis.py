@@ -1,6 +1,7 @@
 """The state that a fit shares with the curves derived from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Estimate
 from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.resampling import Replicates
+from causalcurve.inference.resampling import Replicates, bootstrap
 from causalcurve.options import as_numbers
 
 MOST_DOSES = 100_000
@@ -22,7 +23,14 @@ class Analysis:
     method: str
     seed: int
     progress: bool
-    replicates: Replicates | None = None
+    requested: Replicates | None = None  # the bootstrap that the user asked for
+
+    @cached_property
+    def replicates(self) -> Replicates | None:
+        if self.requested or self.estimate.spread:
+            return self.requested
+        count = self.estimate.resampling.count
+        return bootstrap(self.sample, self.estimate, count, self.seed, workers=-1, shown=self.progress)
 
     @property
     def freedom(self) -> float:

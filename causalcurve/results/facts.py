@@ -48,6 +48,8 @@ def about_weights(weighted: Sample) -> dict[str, str]:
 
 
 def interval_notes(analysis: Analysis) -> list[str]:
+    if analysis.estimate.sampling_only:
+        return ["Intervals are pointwise, and show sampling variability only: they do not cover this method's bias."]
     if analysis.estimate.bias is None:
         return ["Intervals are pointwise, and take the fitted form of the curve to be right."]
     return ["Intervals are pointwise, and allow for smoothing bias."]

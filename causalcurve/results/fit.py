@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -31,8 +32,11 @@ class Fit(Curve):
         return self._weights().weights
 
     def balance(self) -> pd.DataFrame:
-        """Each covariate's correlation with the dose, ``before`` and ``after`` weighting."""
-        return self._weights().balance()
+        """Each covariate's correlation with the dose, ``before`` and ``after`` weighting.
+
+        `HiranoImbens` has no weights, and gives its paper's t statistics by dose group instead.
+        """
+        return (self._analysis.estimate.balance or self._weights().balance)()
 
     def glance(self) -> pd.DataFrame:
         """One row that describes the fit."""
@@ -70,17 +74,18 @@ class Fit(Curve):
         check_whole("seed", seed, 0)
         if workers is not None:
             check_whole("workers", workers, 1)
-        estimate = analysis.estimate
-        replicates = bootstrap(
-            analysis.sample,
-            estimate.refit,
-            n,
-            seed,
-            batched=estimate.batched,
-            workers=workers or -1,
-            shown=analysis.progress,
-        )
-        return Fit(replace(analysis, replicates=replicates))
+        sample, shown = analysis.sample, analysis.progress
+        replicates = bootstrap(sample, analysis.estimate, n, seed, workers=workers or -1, shown=shown)
+        return Fit(replace(analysis, requested=replicates))
+
+    @checked
+    def plot_history(self, ax: Any = None) -> Any:
+        """Draw a network's losses over its training, and return the matplotlib axes."""
+        from causalcurve.report.plots import plot_history
+
+        if self._analysis.estimate.history is None:
+            raise CausalCurveError(f"{self._analysis.method} trains no network, so it has no training history.")
+        return plot_history(ax, self._analysis.estimate.history)
 
     def _weights(self) -> Weights:
         analysis = self._analysis

@@ -7,7 +7,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, independent_columns
 from causalcurve.core.doses import Doses
-from causalcurve.core.estimate import Estimate
+from causalcurve.core.estimate import VECTORISED, Estimate
 from causalcurve.core.family import Family
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline
@@ -70,7 +70,7 @@ class Spline(Smoother):
             spread=Propagated(fit.curve, sandwich.root(fit.influence)),
             bias=Propagated(fit.curve, fit.bias_root) if self.knots is None else None,
             refit=fit.refit,
-            batched=True,
+            resampling=VECTORISED,
             freedom=sample.freedom(fit.freedom),
             link=sample.family,
             piles=piles,
