@@ -97,3 +97,10 @@ class Doses:
         """Doses so close together, in the tails and where the rows crowd, that a curve can be interpolated."""
         quantiles = self.spread_quantiles(np.linspace(0, 1, 41))
         return np.unique(np.r_[quantiles, np.linspace(self.low, self.high, 25), self.values[[1, -2]]])
+
+    def knots(self, count: int) -> Array:
+        """Quantiles, closer in rank towards the tails, where equal shares of the rows span long stretches of dose."""
+        even = np.linspace(0, 1, count)
+        knots = self.spread_quantiles(0.3 * even + 0.35 * (1 - np.cos(np.pi * even)))
+        knots = knots[np.diff(knots, prepend=-np.inf) > 1e-9 * np.ptp(knots)]
+        return knots if len(knots) > 2 else np.linspace(self.low, self.high, 3)

@@ -53,6 +53,7 @@ class Estimate:
     facts: dict[str, str] = field(default_factory=dict)  # lines for the summary
     sampling_only: bool = False  # the intervals cannot cover the method's bias
     model: OutcomeModel | None = None
+    residuals: Callable[[Sample], Array] | None = None  # out-of-fold residuals of the outcome model, on any sample
     balance: Callable[[], pd.DataFrame] | None = None  # the method's own check, where it has no weights
     history: pd.DataFrame | None = None  # training losses, one column each, indexed by step
 

@@ -14,6 +14,7 @@ class Family:
 
     low: float = -np.inf
     high: float = np.inf
+    stated: bool = False  # the user asked for it, so no learner may prefer another link
     name = "gaussian"
 
     @property

@@ -7,8 +7,14 @@ from scipy import sparse
 
 from causalcurve.core.arrays import Array
 
+MOST_KNOTS = 40
 POWERS = 7  # enough for the product of two cubics
 _PRODUCT_POWER = np.add.outer(np.arange(4), np.arange(4))
+
+
+def knot_count(rows: int) -> int:
+    """More knots than a smooth curve needs, so that a penalty and not their number sets the fit."""
+    return min(round(4.5 * rows**0.2), MOST_KNOTS)
 
 
 class NaturalSpline:
@@ -63,3 +69,14 @@ class NaturalSpline:
         cubics = self._pieces[:, :4]
         blocks = cubics @ matrix @ cubics.swapaxes(1, 2)
         return (blocks.reshape(-1, 16) @ np.eye(POWERS)[_PRODUCT_POWER.ravel()]).ravel()
+
+    def bends(self, crowding: float) -> Array:
+        """Coefficients of a bend at each inner knot, sized so that a smooth curve has about as much of each.
+
+        With `crowding` 0 the curve bends alike in each stretch of values; with 3, in each share of the knots.
+        """
+        knots = (self.knots - self.knots[0]) / np.ptp(self.knots)
+        # Hinges that point away from the middle stay distinct from the line when knots crowd at one end.
+        outward = np.where(np.arange(1, len(knots) - 1) < len(knots) / 2, -1, 1)
+        hinges = np.maximum(outward * (knots[:, None] - knots[1:-1]), 0)
+        return np.pad(hinges * (knots[2:] - knots[:-2]) ** ((1 - crowding) / 2), ((0, len(self.piles)), (0, 0)))

@@ -65,7 +65,7 @@ class Sandwich:
         """A root of the covariance of some statistics, from their derivatives by the log of each row's mass."""
         sample, weighting = self.sample, self.weighting
         if weighting is None:
-            return matrix_root(cross_product(sample, sample.chunks, lambda rows: (rows.unit, influence(rows))))
+            return influence_root(sample, sample.chunks, lambda rows: (rows.unit, influence(rows)))
 
         def derivatives(chunk: tuple[Array, Array, Linearised]) -> tuple[Array, Array]:
             _, direct, weights = chunk
@@ -76,4 +76,9 @@ class Sandwich:
         )
         response, jacobian = chunks.total(derivatives)
         loadings = np.linalg.lstsq(jacobian.T, response, rcond=1e-14)[0]
-        return matrix_root(cross_product(sample, chunks, lambda c: (c[0], c[1] - c[2].equations @ loadings)))
+        return influence_root(sample, chunks, lambda c: (c[0], c[1] - c[2].equations @ loadings))
+
+
+def influence_root(sample: Sample, chunks: Chunks[T], influence: Callable[[T], tuple[Array, Array]]) -> Array:
+    """A root of the covariance, from a chunk's units and its rows' complete influence values."""
+    return matrix_root(cross_product(sample, chunks, influence))

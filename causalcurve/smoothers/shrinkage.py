@@ -32,12 +32,7 @@ class Prior:
         self._free_precision = 1 / free_variance
         line = np.pad(knots, (0, len(basis.piles)))
         self._free = np.column_stack([np.ones(basis.size), line, np.eye(basis.size)[:, count:]])
-        # Hinges that point away from the middle stay distinct from the line when knots crowd at one end.
-        outward = np.where(np.arange(1, count - 1) < count / 2, -1, 1)
-        hinges = np.maximum(outward * (knots[:, None] - knots[1:-1]), 0)
-        spacing = (knots[2:] - knots[:-2]) / 2
-        hinges = np.pad(hinges, ((0, len(basis.piles)), (0, 0)))
-        self._bends = hinges * spacing ** ((1 - CROWDING_POWERS[:, None, None]) / 2)
+        self._bends = np.array([basis.bends(power) for power in CROWDING_POWERS])
 
     def shrink(self, gram: Array, moments: Array, noise: float, *, with_bias: bool = False) -> Shrunk:
         """For the normal equations `gram @ coefficients = moments`, whose moments have covariance `noise * gram`."""

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcurve.core.arrays import Array, independent_columns
-from causalcurve.core.doses import Doses
 from causalcurve.core.estimate import VECTORISED, Estimate
 from causalcurve.core.family import Family
 from causalcurve.core.sample import Sample
-from causalcurve.core.splines import NaturalSpline
+from causalcurve.core.splines import NaturalSpline, knot_count
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import as_numbers, check_choice
@@ -18,7 +17,6 @@ from causalcurve.smoothers.base import Smoother
 from causalcurve.smoothers.regression import Propagated, Regression
 from causalcurve.smoothers.shrinkage import Prior
 
-MOST_KNOTS = 40
 MOST_GIVEN_KNOTS = 200
 # Vague on the scale of a link, yet enough to keep a stretch of doses with no events from sending the fit to infinity.
 LINK_VARIANCE = 25
@@ -79,18 +77,10 @@ class Spline(Smoother):
 
 
 def penalised_regression(sample: Sample, family: Family, piles: Array) -> Regression:
-    basis = NaturalSpline(place_knots(sample.doses.without(piles), len(sample)), piles)
+    basis = NaturalSpline(sample.doses.without(piles).knots(knot_count(len(sample))), piles)
     scale = sample.dose_scale
     prior = Prior(basis, float(scale.centre), float(scale.spread), np.inf if family.linear else LINK_VARIANCE)
     return Regression.fit(sample, basis, family, prior)
-
-
-def place_knots(doses: Doses, rows: int) -> Array:
-    """Quantiles, closer in rank towards the tails, where equal shares of the rows span long stretches of dose."""
-    even = np.linspace(0, 1, min(round(4.5 * rows**0.2), MOST_KNOTS))
-    knots = doses.spread_quantiles(0.3 * even + 0.35 * (1 - np.cos(np.pi * even)))
-    knots = knots[np.diff(knots, prepend=-np.inf) > 1e-9 * np.ptp(knots)]
-    return knots if len(knots) > 2 else np.linspace(doses.low, doses.high, 3)
 
 
 def _given_basis(sample: Sample, knots: Array, piles: Array) -> NaturalSpline:

@@ -1,0 +1,70 @@
+"""Predictions for each row from a model that never saw it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.family import Family
+from causalcurve.core.sample import Rows, Sample
+from causalcurve.errors import CausalCurveError
+from causalcurve.learners.base import Learner, Model, Training
+
+INNER_FOLDS = 5
+
+
+def outcome_training(sample: Sample, folds: int, seed: int) -> Training:
+    """Without cross-fitting, learners still get folds, for their own tuning."""
+    rows = sample.rows
+    fold = sample.folds(min(INNER_FOLDS if folds == 1 else folds, sample.units), seed)[rows.unit]
+    return Training(rows.dose, rows.covariates, rows.outcome, rows.weight, rows.unit, fold, sample.family, seed)
+
+
+def dose_training(training: Training, target: Array | None = None) -> Training:
+    """The regression of the dose, or of a function of it, on the covariates."""
+    return replace(training, dose=None, target=np.asarray(training.dose if target is None else target), family=Family())
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    models: Sequence[Model]
+    fold: Array  # of each row of the sample
+
+    @classmethod
+    def of(cls, learner: Learner, training: Training, folds: int) -> "CrossFit":
+        if folds == 1:
+            return cls([learner.fit(training)], np.zeros(len(training), dtype=int))
+        return cls(learner.cross_fit(training, training.folds), training.fold)
+
+    @property
+    def smooth(self) -> bool:
+        return self.models[0].smooth
+
+    def predict(self, rows: Rows, *, with_dose: bool = True) -> Array:
+        return self.each(rows, lambda model, part: model.predict(part.dose if with_dose else None, part.covariates))
+
+    def curves(self, rows: Rows, at: Array, order: int = 0) -> Array:
+        return self.each(rows, lambda model, part: model.curves(part.covariates, at, order))
+
+    def average(self, covariates: Array, at: Array) -> Array:
+        """Curves for new rows, which no model has seen."""
+        return sum(model.curves(covariates, at) for model in self.models) / np.float64(len(self.models))
+
+    def each(self, rows: Rows, read: Callable[[Model, Rows], Array]) -> Array:
+        fold = self.fold[rows.position]
+        parts = [read(self.models[number], rows[fold == number]) for number in np.unique(fold)]
+        values = np.empty((len(rows), *parts[0].shape[1:]))
+        values[np.argsort(fold, kind="stable")] = np.concatenate(parts)
+        if not np.isfinite(values).all():
+            raise CausalCurveError("The learner predicted values that are not finite. Try another learner.")
+        return values
+
+
+def held_out_residuals(learner: Learner, seed: int, fitted: tuple[Sample, CrossFit], sample: Sample) -> Array:
+    """`Estimate.residuals`. The `fitted` models serve for their own sample, if they were cross-fitted."""
+    own, outcome = fitted
+    if sample.rows.covariates is not own.rows.covariates or len(outcome.models) == 1:
+        folds = max(len(outcome.models), INNER_FOLDS)
+        outcome = CrossFit.of(learner, outcome_training(sample, folds, seed), folds)
+    return sample.chunks.stack(lambda rows: rows.outcome - outcome.predict(rows))

@@ -1,0 +1,87 @@
+"""Ridge regression that learns each term's size and smoothness from the marginal likelihood.
+
+A term is a block of near-orthonormal features. Their prior variances are `size * frequency ** -decay`, or all zero.
+Every term averages over those choices, under a prior that terms of one kind learn together. So idle terms vanish,
+strong ones are hardly shrunk, and many weak ones are pooled.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from causalcurve.core.arrays import Array
+
+# Sizes are in units of a coefficient's sampling variance.
+_SIZES = np.geomspace(1, 1e8, 17)
+_DECAYS = np.array([1, 2.5, 4, 7])
+SIZE, DECAY = np.r_[0, np.repeat(_SIZES, len(_DECAYS))], np.r_[0, np.tile(_DECAYS, len(_SIZES))]
+SLAB = np.r_[0, np.repeat(_SIZES**-0.1, len(_DECAYS))]
+SLAB = SLAB / SLAB.sum()
+MODEST = slice(1, 1 + 8 * len(_DECAYS))
+SPIKE = 1.0 * (SIZE == 0)
+FREE = 1e10
+LEAST = 1e-4
+DAMPING = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The terms, in the order of their features."""
+
+    frequencies: Sequence[Array]
+    kinds: Sequence[str]  # "free" terms are not shrunk
+    unlisted: dict[str, int]  # candidates of each kind that were looked at and left out
+
+    @property
+    def starts(self) -> Array:
+        return np.cumsum([0, *map(len, self.frequencies)])
+
+
+def starting_variance(frequency: Array, kind: str) -> Array:
+    return np.full(len(frequency), FREE) if kind == "free" else 100 * frequency**-2.0
+
+
+def log_evidence(precision: Array, score: Array, frequency: Array, choices: slice = slice(None)) -> tuple[Array, Array]:
+    """For each choice of prior (first axis) and feature: the log Bayes factor, and the share that is shrunk away."""
+    variance = SIZE[choices, None] * frequency ** -DECAY[choices, None]
+    variance = variance.reshape(len(variance), *(1,) * (score.ndim - 1), -1)
+    shrunk_away = 1 / (1 + variance * precision)
+    return (np.log(shrunk_away) + variance * shrunk_away * score**2) / 2, shrunk_away
+
+
+def posterior(precision: Array, variance: Array) -> Array:
+    """The inverse of the data's precision plus the prior's."""
+    scale = 1 / np.sqrt(np.diag(precision) + 1 / variance)
+    scaled = precision * scale * scale[:, None]
+    np.fill_diagonal(scaled, 1 + 1e-12)
+    inverse = linalg.lapack.dpotri(linalg.cholesky(scaled, lower=True, check_finite=False), lower=True)[0]
+    inverse += np.tril(inverse, -1).T
+    return inverse * scale * scale[:, None]
+
+
+def update_variances(layout: Layout, variance: Array, covariance: Array, mean: Array) -> Array:
+    """One damped step, from what the data say of each coefficient with its own prior divided out."""
+    own = np.diag(covariance)
+    precision, score = np.maximum(1 / own - 1 / variance, 1e-9), mean / own
+    evidence, shrunk_away = log_evidence(precision, score, np.concatenate(layout.frequencies))
+    starts = layout.starts
+    evidence = np.add.reduceat(evidence, starts[:-1], axis=1)
+    likelihood = np.exp(evidence - evidence.max(axis=0))
+
+    chance, kinds = np.empty_like(likelihood), np.array(layout.kinds)
+    for kind in set(layout.kinds):
+        members = likelihood[:, kinds == kind]
+        counts = SLAB + SPIKE * (0.5 + layout.unlisted.get(kind, 0))
+        weights = members * counts[:, None]
+        weights /= weights.sum(axis=0)
+        for _ in range(10 * (members.shape[1] > 1)):
+            # Each term's prior is learned from the others.
+            weights = members * (counts[:, None] + weights.sum(axis=1, keepdims=True) - weights)
+            weights /= weights.sum(axis=0)
+        chance[:, kinds == kind] = weights
+
+    shrunk_away = (np.repeat(chance, np.diff(starts), axis=1) * shrunk_away).sum(axis=0)
+    target = np.clip((1 / shrunk_away - 1) / precision, LEAST, FREE)
+    return np.where(np.repeat(kinds == "free", np.diff(starts)), FREE, variance**DAMPING * target ** (1 - DAMPING))

@@ -1,0 +1,124 @@
+"""The spline models that the stack combines. On the scale of the link, each is linear in the dose's basis."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.learners.base import Training
+from causalcurve.learners.stack.search import Search, dose_terms, line_terms
+from causalcurve.learners.stack.terms import DOSE, Bases, Columns, Term
+
+ALL_ROWS = -1
+ROUNDS = 4
+ALTERNATIONS = 7
+GROWING_ALTERNATIONS = (0, 1, 3)
+
+
+class Member(Protocol):
+    def loadings(self, columns: Columns, fold: int) -> Array:
+        """Each row's coefficients on a constant and the dose's basis, from the fit that left out `fold`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Additive:
+    """A sum of curves of one variable and surfaces of two."""
+
+    terms: Sequence[Term]
+    coefficients: Array  # a row for each fold left out, then one for all rows
+
+    @classmethod
+    def of(cls, search: Search, *, folds: bool = True) -> "Additive":
+        if not folds:
+            return cls(search.terms, search.ridge.coefficients[None])
+        return cls(search.terms, search.ridge.leaving_out_folds(search.training, search.features, search.offset))
+
+    def loadings(self, columns: Columns, fold: int) -> Array:
+        return columns.loadings(self.terms, self.coefficients[fold])
+
+    def part(self, chosen: Callable[[Term], bool]) -> "Additive":
+        features = np.repeat([chosen(term) for term in self.terms], [term.size for term in self.terms])
+        return Additive(list(filter(chosen, self.terms)), self.coefficients[:, features])
+
+
+@dataclass(frozen=True, eq=False)
+class Indexed:
+    """f(x) + G(t, h(x)), which holds a product b(t) h(x) and a link on h(x) as special cases."""
+
+    rest: Additive
+    index: Additive
+    surface: Additive
+    surface_bases: Bases
+
+    def loadings(self, columns: Columns, fold: int) -> Array:
+        index = Columns(self.surface_bases, None, self.index.loadings(columns, fold)[:, :1])
+        return self.surface.loadings(index, fold) + self.rest.loadings(columns, fold)
+
+
+def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additive, Array]:
+    """The model with only a line in each covariate, the model grown from it, and the latter's linear predictor."""
+    start = np.full(len(training), training.family.link(training.weight @ training.target / len(training)))
+    search = Search(training, columns, dose_terms(columns) + line_terms(training), start)
+    search.fit(7)
+    simple = Additive.of(search)
+    for _ in range(ROUNDS):
+        changed = search.grow(by_dose=training.dose is not None)
+        search.fit(5)
+        if not changed:
+            break
+    search.fit(5)
+    return simple, Additive.of(search), search.eta
+
+
+def fit_indexed(
+    training: Training, columns: Columns, index: Array, additive: Additive, eta: Array, *, with_rest: bool
+) -> Indexed:
+    """Alternate between the surface G and a Gauss-Newton step for the index h, from a first guess at it."""
+    mains = additive.part(_is_rest)
+    scaled = line_terms(training, scaled=True) + [replace(term, scaled=True) for term in mains.terms if not with_rest]
+    inner = Search(training, columns, [*dose_terms(columns), *dict.fromkeys(scaled), *mains.terms * with_rest], eta)
+    rest = with_rest * mains.loadings(columns, ALL_ROWS)[:, 0]
+    outer = _fit_surface(training, columns, index, rest, eta, None)
+    for step in range(ALTERNATIONS):
+        slope = _slope(outer, index)
+        inner.slope = slope / (np.sqrt(training.weight @ slope**2 / len(training)) + 1e-300)
+        inner.offset, inner.eta = outer.eta - rest - slope * index, outer.eta
+        inner.fit(3)
+        if step in GROWING_ALTERNATIONS:
+            inner.grow(plain=with_rest)
+            inner.fit(4)
+        fitted = Additive.of(inner, folds=step == ALTERNATIONS - 1)
+        parts = fitted.part(_is_rest), fitted.part(lambda term: term.scaled)
+        rest, index = (part.loadings(columns, ALL_ROWS)[:, 0] for part in parts)
+        outer = _fit_surface(training, columns, index, rest, inner.eta, outer)
+    return Indexed(*parts, Additive.of(outer), outer.columns.bases)
+
+
+def _is_rest(term: Term) -> bool:
+    return bool(term.variables) and DOSE not in term.variables and not term.scaled
+
+
+def _fit_surface(
+    training: Training, columns: Columns, index: Array, offset: Array, eta: Array, last: Search | None
+) -> Search:
+    on_index = replace(training, covariates=index[:, None])
+    bases = Bases(on_index, columns.bases.marginal(DOSE))
+    surface = Columns(bases, training.dose, on_index.covariates)
+    size = bases.size(0)
+    terms = [*dose_terms(surface), Term("free", ((0, 0, 1),))]
+    terms += [Term("curve", ((0, 1, min(size, 8)),))] * (size > 1)
+    if training.dose is not None:
+        terms.append(Term("slope", ((DOSE, 0, bases.size(DOSE)), (0, 0, 1))))
+        terms += [Term("by dose", ((DOSE, 0, min(bases.size(DOSE), 10)), (0, 1, min(size, 5))))] * (size > 1)
+    search = Search(on_index, surface, terms, eta, dict(last.variances) if last else {}, offset=offset)
+    search.fit(5)
+    return search
+
+
+def _slope(surface: Search, index: Array) -> Array:
+    step = 0.01 * index.std() + 1e-12
+    bases, dose = surface.columns.bases, surface.training.dose
+    above, below = (Columns(bases, dose, (index + move)[:, None]).features(surface.terms) for move in (step, -step))
+    return (above - below) @ surface.ridge.coefficients / (2 * step)

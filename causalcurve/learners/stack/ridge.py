@@ -1,0 +1,87 @@
+"""A generalised linear model on given features, with `evidence`'s prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.learners.base import Training
+from causalcurve.core.family import Binomial
+from causalcurve.learners import evidence
+
+LONGEST_STEP = 3  # on the scale of a link
+LINK_VARIANCE = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge:
+    coefficients: Array
+    variance: Array  # the prior's, in units of noise / total working weight
+    kept: Array  # for each coefficient, the share that survives shrinkage
+    noise: float  # the variance of the scores, relative to their Gram matrix
+    eta: Array
+
+    @classmethod
+    def fit(
+        cls,
+        training: Training,
+        features: Array,
+        layout: evidence.Layout,
+        variance: Array,
+        eta: Array,
+        steps: int,
+        offset: Array | float = 0,
+    ) -> "Ridge":
+        """Starts from the linear predictor `eta`, and the prior `variance`."""
+        family = training.family
+        noise = _noise(training, eta, 0)
+        for step in range(steps):
+            if not step or (not family.linear and step % 2 == 0):
+                weight, response = working(training, eta)
+                total = weight.sum()
+                gram, moments = weighted_gram(features, weight / total), (weight * (response - offset)) @ features / total
+            if not family.linear:
+                variance = np.minimum(variance, LINK_VARIANCE * total / noise)
+            covariance = evidence.posterior(gram, variance)
+            coefficients, kept = covariance @ moments, 1 - np.diag(covariance) / variance
+            proposed = offset + features @ coefficients
+            eta = proposed if family.linear else eta + np.clip(proposed - eta, -LONGEST_STEP, LONGEST_STEP)
+            noise = _noise(training, eta, kept.sum())
+            if step < steps - 1:
+                variance = evidence.update_variances(layout, variance, covariance, coefficients * np.sqrt(total / noise))
+        return cls(coefficients, variance, kept, noise, eta)
+
+    def leaving_out_folds(self, training: Training, features: Array, offset: Array | float = 0) -> Array:
+        """Coefficients without each fold in turn, then with all rows. The prior is that of the whole fit."""
+        weight, response = working(training, self.eta)
+        weight = weight / weight.sum()
+        members = [training.fold == fold for fold in range(training.folds)]
+        grams = [weighted_gram(features[rows], weight[rows]) for rows in members]
+        moments = [(weight * (response - offset))[rows] @ features[rows] for rows in members]
+        precision, total = sum(grams) + np.diag(1 / self.variance + 1e-12 * np.diag(sum(grams))), sum(moments)
+        solved = [
+            linalg.cho_solve(linalg.cho_factor(precision - gram, check_finite=False), total - part)
+            for gram, part in zip(grams, moments, strict=True)
+        ]
+        return np.array([*solved, self.coefficients])
+
+
+def working(training: Training, eta: Array) -> tuple[Array, Array]:
+    """The weights and the response of a step of iteratively reweighted least squares."""
+    family = training.family
+    gradient = family.gradient(eta)
+    gradient = np.maximum(gradient, 1e-6 * gradient.mean())
+    return training.weight * gradient, eta + (training.target - family.mean(eta)) / gradient
+
+
+def _noise(training: Training, eta: Array, parameters: float) -> float:
+    """Unequal weights and shared shocks in clusters add to the noise, and so to the smoothing."""
+    family, weight = training.family, training.weight
+    scores = weight * (training.target - family.mean(eta))
+    by_unit = np.bincount(training.unit, scores)
+    independent, total = scores @ scores, weight @ family.gradient(eta)
+    effect = max(by_unit @ by_unit / max(independent, 1e-300), 1)
+    noise = independent * effect / total / max(1 - parameters * effect / len(training), 0.1)
+    # Outcomes that the model separates would otherwise seem free of noise, and lose all shrinkage.
+    return max(noise, 0.05 if isinstance(family, Binomial) else 1e-10)

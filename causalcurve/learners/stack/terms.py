@@ -1,0 +1,148 @@
+"""The terms of a spline model: one variable's basis functions, or the products of two variables'."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.doses import Doses
+from causalcurve.core.sample import Scale
+from causalcurve.core.splines import knot_count
+from causalcurve.learners.base import Training
+from causalcurve.learners.marginal import Marginal
+
+DOSE = -1
+COVARIATE_KNOTS = 20
+
+
+@dataclass(frozen=True, order=True)
+class Term:
+    kind: str
+    factors: tuple[tuple[int, int, int], ...]  # a variable, and the start and stop of its basis functions
+    scaled: bool = False  # multiplied by the slope of an outer surface
+
+    @property
+    def variables(self) -> tuple[int, ...]:
+        return tuple(factor[0] for factor in self.factors)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(stop - start for _, start, stop in self.factors)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def label(self) -> str:
+        """Terms with one label share a prior."""
+        return self.kind + "*" * self.scaled
+
+    @property
+    def identity(self) -> tuple[str, tuple[int, ...], bool]:
+        return self.kind, self.variables, self.scaled
+
+    def widened(self, stops: Sequence[int]) -> "Term":
+        return replace(self, factors=tuple((*factor[:2], stop) for factor, stop in zip(self.factors, stops, strict=True)))
+
+
+class Bases:
+    """The basis of each variable. Those of the covariates are built when first needed."""
+
+    def __init__(self, training: Training, dose: Marginal | None = None) -> None:
+        self._training = training
+        centre = training.weight @ training.covariates / len(training)
+        spread = np.sqrt(training.weight @ (training.covariates - centre) ** 2 / len(training))
+        self.scale = Scale(centre, np.where(spread > 1e-13 * np.abs(centre), spread, np.inf))
+        self._marginals: dict[int, Marginal | None] = {DOSE: dose}
+        self.has_dose = training.dose is not None
+        if training.dose is not None and dose is None:
+            doses = Doses.of(training.dose, training.weight)
+            self._marginals[DOSE] = Marginal(doses, knot_count(len(training)), piles=True)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A fitted model has built every basis that it uses, so it travels without the rows."""
+        return vars(self) | {"_training": None}
+
+    def dose(self, doses: Array, order: int = 0, *, continuous: bool = False) -> Array:
+        """The columns that a model's loadings multiply."""
+        marginal = self.marginal(DOSE)
+        return np.ones((1, 1)) if marginal is None else marginal.with_constant(doses, order, continuous=continuous)
+
+    def marginal(self, variable: int) -> Marginal | None:
+        """None for a covariate with too few values to bend."""
+        if variable not in self._marginals:
+            values = Doses.of(self._training.covariates[:, variable], self._training.weight)
+            curved = len(values.values) > 2 and np.isfinite(self.scale.spread[variable])
+            self._marginals[variable] = Marginal(values, COVARIATE_KNOTS) if curved else None
+        return self._marginals[variable]
+
+    def frequency(self, variable: int) -> Array:
+        marginal = self.marginal(variable)
+        return np.ones(1) if marginal is None else marginal.frequency
+
+    def size(self, variable: int) -> int:
+        return len(self.frequency(variable))
+
+    def frequencies(self, term: Term) -> Array:
+        if term.kind == "line":
+            return np.ones(1)
+        parts = [self.frequency(variable)[start:stop] for variable, start, stop in term.factors]
+        product = reduce(np.multiply.outer, parts, np.ones(1)).ravel()
+        return product / product.min()
+
+
+class Columns:
+    """The bases, evaluated on some rows."""
+
+    def __init__(self, bases: Bases, dose: Array | None, covariates: Array) -> None:
+        self.bases, self.rows = bases, len(covariates)
+        self._dose, self._covariates = dose, covariates
+        self._evaluated: dict[int, Array] = {}
+
+    def line(self, variable: int) -> Array:
+        scale = self.bases.scale
+        return (self._covariates[:, variable, None] - scale.centre[variable]) / scale.spread[variable]
+
+    def factor(self, variable: int, start: int, stop: int) -> Array:
+        if variable != DOSE and stop == 1:
+            return self.line(variable)
+        if variable not in self._evaluated:
+            marginal = self.bases.marginal(variable)
+            assert marginal is not None
+            values = self._dose if variable == DOSE else self._covariates[:, variable]
+            self._evaluated[variable] = np.asfortranarray(marginal(np.asarray(values)))
+        return self._evaluated[variable][:, start:stop]
+
+    def features(self, terms: Sequence[Term], slope: Array | None = None) -> Array:
+        starts = np.cumsum([0, *(term.size for term in terms)])
+        features = np.empty((starts[-1], self.rows))
+        for term, start, stop in zip(terms, starts, starts[1:], strict=False):
+            parts = [self.factor(*factor).T for factor in term.factors]
+            if len(parts) == 2:
+                np.multiply(parts[0][:, None], parts[1], out=features[start:stop].reshape(*term.shape, -1))
+            else:
+                features[start:stop] = parts[0] if parts else 1
+            if term.scaled and slope is not None:
+                features[start:stop] *= slope
+        return features.T
+
+    def loadings(self, terms: Sequence[Term], coefficients: Array) -> Array:
+        """The terms' sum, as each row's coefficients on a constant and on the dose's basis."""
+        loadings, position = np.zeros((self.rows, 1 + self.bases.size(DOSE) * self.bases.has_dose)), 0
+        for term in terms:
+            values = coefficients[position : position + term.size].reshape(term.shape or 1)
+            position += term.size
+            on_dose = term.variables[:1] == (DOSE,)
+            place = slice(1 + term.factors[0][1], 1 + term.factors[0][2]) if on_dose else slice(1)
+            parts = [self.factor(*factor) for factor in term.factors[on_dose:]]
+            if len(parts) == 2:
+                loadings[:, 0] += np.vecdot(parts[0] @ values, parts[1])
+            elif parts:
+                loadings[:, place] += parts[0] @ np.atleast_2d(values).T
+            else:
+                loadings[:, place] += values
+        return loadings

@@ -1,0 +1,184 @@
+"""Penalised regression on the dose and a few scores of the covariates, averaged over the rows' scores.
+
+That average is a weighted sum of the targets. Its weights are the penalised balancing weights: the smallest, for the
+imbalance that they leave between the dose's basis and the scores' bases, with each imbalance priced by its prior variance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalcurve.core.arrays import Array, matrix_root, weighted_gram
+from causalcurve.core.chunks import Chunks
+from causalcurve.core.doses import Doses
+from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.splines import knot_count
+from causalcurve.inference.influence import cross_product
+from causalcurve.learners import evidence
+from causalcurve.learners.marginal import Marginal
+
+SCORE_KNOTS = 10
+SCORE_SIZE = 5
+CROSSED_DOSE_SIZE = 8
+STEPS = 12
+MOST_LEVERAGE = 0.9
+
+
+class Surface:
+    """The features: a tensor product of the dose's basis with the scores' bases, each with a constant.
+
+    The first score is the expected dose, whose line and whose product with the dose are balanced exactly.
+    """
+
+    def __init__(self, dose: Marginal, scores: Array, weight: Array, flexible: int = 1) -> None:
+        """The first `flexible` scores get curves as well as lines."""
+        self.dose = dose
+        self._centre = weight @ scores / weight.sum()
+        spread = np.sqrt(weight @ (scores - self._centre) ** 2 / weight.sum())
+        self._spread = np.where(spread > 1e-9 * (1 + np.abs(self._centre)), spread, np.inf)
+        values = [Doses.of(score, weight) for score in scores.T[:flexible]]
+        self._marginals = {
+            number: Marginal(score, SCORE_KNOTS)
+            for number, score in enumerate(values)
+            if len(score.values) > 2 and np.isfinite(self._spread[number])
+        }
+        self._lines = 1 + scores.shape[1]
+        self._crossed = min(1 + dose.size, CROSSED_DOSE_SIZE)
+
+        of_dose = np.r_[1, dose.frequency]
+        cells = [(row, column) for row in range(1 + dose.size) for column in range(self._lines)]
+        owners = [(column, 1.0) for column in range(self._lines)]
+        for number, marginal in self._marginals.items():
+            owners += [(-1 - number, frequency / 2) for frequency in marginal.frequency[1:SCORE_SIZE]]
+        cells += [(row, column) for row in range(self._crossed) for column in range(self._lines, len(owners))]
+
+        def term(row: int, column: int) -> str:
+            free = row <= dose.free * (column == 0) or (row, column) == (1, 1)
+            return "free" if free and column < self._lines else f"{owners[column][0]} by {'dose' if row else 'one'}"
+
+        names = [term(*cell) for cell in cells]
+        self._order = np.argsort(names, kind="stable")
+        self.cells = tuple(np.array(cells)[self._order].T)
+        self.shape = (1 + dose.size, len(owners))
+        frequency = of_dose[self.cells[0]] * np.array([owner[1] for owner in owners])[self.cells[1]]
+        kinds, starts = np.unique(np.array(names)[self._order], return_index=True)
+        self.layout = evidence.Layout([part / part.min() for part in np.split(frequency, starts[1:])], kinds.tolist(), {})
+
+    def score_basis(self, scores: Array) -> Array:
+        curves = [marginal(scores[:, number])[:, 1:SCORE_SIZE] for number, marginal in self._marginals.items()]
+        return np.column_stack([np.ones(len(scores)), (scores - self._centre) / self._spread, *curves])
+
+    def features(self, dose: Array, score_basis: Array) -> Array:
+        from patsy import te
+
+        dose_basis = self.dose.with_constant(dose)
+        parts = [te(dose_basis, score_basis[:, : self._lines])]
+        if self._marginals:
+            parts.append(te(dose_basis[:, : self._crossed], score_basis[:, self._lines :]))
+        return np.hstack(parts)[:, self._order]
+
+    def table(self, coefficients: Array) -> Array:
+        """Coefficients with a row for each function of the dose, and a column for each function of the scores."""
+        table = np.zeros(self.shape)
+        table[self.cells] = coefficients
+        return table
+
+
+def dose_basis(sample: Sample) -> Marginal:
+    return Marginal(sample.doses, knot_count(len(sample)), piles=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows, ready for the regression."""
+
+    rows: Rows
+    target: Array
+    score_basis: Array
+    features: Array
+    known: Array | float = 0  # each row's curve before this regression adds to it, in the dose's basis
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceFit:
+    surface: Surface
+    gram: Array
+    moments: Array
+    averaging: Array  # from coefficients to the average curve, in the dose's basis
+    noise: float  # the variance of the moments, relative to the Gram matrix
+    variance: Array
+    covariance: Array  # the posterior's, over the noise
+
+    @classmethod
+    def of(cls, sample: Sample, surface: Surface, blocks: Chunks[Block]) -> "SurfaceFit":
+        def sums(block: Block) -> tuple[Array, ...]:
+            weight = block.rows.weight / len(sample)
+            moments = weight * block.target @ block.features
+            return weighted_gram(block.features, weight), moments, weight @ block.score_basis, weight @ block.target**2
+
+        gram, moments, mean_basis, square = blocks.total(sums)
+        averaging = np.eye(surface.shape[0])[:, surface.cells[0]] * mean_basis[surface.cells[1]]
+        layout = surface.layout
+        variance = np.concatenate(list(map(evidence.starting_variance, layout.frequencies, layout.kinds)))
+        covariance = evidence.posterior(gram, variance)
+        pilot = covariance @ moments
+
+        def scores(block: Block) -> tuple[Array, Array]:
+            residuals = block.rows.weight * (block.target - block.features @ pilot) / len(sample)
+            return block.rows.unit, block.features * residuals[:, None]
+
+        # Measured on the sandwich, so that unequal weights and clusters count as the noise that they are.
+        parameters = np.vdot(covariance, gram)
+        noise = np.vdot(covariance, cross_product(sample, blocks, scores)) / parameters
+        noise = max(noise / max(1 - parameters / len(sample), 0.1), 1e-14 * square / len(sample), 1e-40)
+        return cls(surface, gram, moments, averaging, noise, variance, covariance).learned(moments)
+
+    def learned(self, moments: Array) -> "SurfaceFit":
+        """With the prior that these moments support."""
+        variance, covariance = self.variance, self.covariance
+        for _ in range(STEPS):
+            mean = covariance @ moments / np.sqrt(self.noise)
+            variance = evidence.update_variances(self.surface.layout, variance, covariance, mean)
+            covariance = evidence.posterior(self.gram, variance)
+        return self.with_prior(variance)
+
+    def with_prior(self, variance: Array) -> "SurfaceFit":
+        covariance = evidence.posterior(self.gram, variance)
+        return SurfaceFit(self.surface, self.gram, self.moments, self.averaging, self.noise, variance, covariance)
+
+    @property
+    def coefficients(self) -> Array:
+        return self.covariance @ self.moments
+
+    @property
+    def parameters(self) -> float:
+        return float(np.vdot(self.covariance, self.gram))
+
+    def curves(self, score_basis: Array) -> Array:
+        """Each row's curve, in the dose's basis."""
+        return score_basis @ self.surface.table(self.coefficients).T
+
+    def balancing(self, features: Array) -> Array:
+        """Each row's weight in each coefficient of the average curve. The first is the curve's mean over doses."""
+        return features @ (self.averaging @ self.covariance).T
+
+    def residuals(self, block: Block, rows: int) -> Array:
+        """Stretched by their leverage, as if each row had been left out."""
+        leverage = block.rows.weight / rows * np.vecdot(block.features @ self.covariance, block.features)
+        return (block.target - block.features @ self.coefficients) / (1 - np.minimum(leverage, MOST_LEVERAGE))
+
+    def bias_root(self) -> Array:
+        """The imbalance that the weights leave, times the size that the prior gives it."""
+        left = self.averaging @ self.covariance / self.variance
+        return matrix_root(self.noise * (left * self.variance) @ left.T)
+
+
+@dataclass(frozen=True, eq=False)
+class BasisShape:
+    """Curves given by their coefficients on a constant and the dose's basis."""
+
+    dose: Marginal
+    coefficients: Array
+
+    def __call__(self, at: Array, order: int) -> Array:
+        return self.coefficients @ self.dose.with_constant(at, order).T
