@@ -1,9 +1,16 @@
 """The causal effect of a continuous treatment, from an R-style formula."""
 
-from causalcurve import datasets, simulate
+from causalcurve import datasets, learners, simulate
 from causalcurve.api import balance_weights, dose_response
 from causalcurve.errors import CausalCurveError, CausalCurveWarning
+from causalcurve.methods.cbgps import CBGPS
+from causalcurve.methods.dml import ColangeloLee
+from causalcurve.methods.doubly_robust import DoublyRobust
 from causalcurve.methods.entropy import EntropyBalancing
+from causalcurve.methods.gps import HiranoImbens
+from causalcurve.methods.ipw import IPW
+from causalcurve.methods.plugin import PlugIn
+from causalcurve.methods.stable import StableBalancing
 from causalcurve.methods.unadjusted import Unadjusted
 from causalcurve.results.curve import Curve
 from causalcurve.results.fit import Fit
@@ -15,18 +22,26 @@ from causalcurve.smoothers.spline import Spline
 __version__ = "0.1.0"
 
 __all__ = [
+    "CBGPS",
     "GAM",
+    "IPW",
     "CausalCurveError",
     "CausalCurveWarning",
+    "ColangeloLee",
     "Curve",
+    "DoublyRobust",
     "EntropyBalancing",
     "Fit",
+    "HiranoImbens",
     "Loess",
+    "PlugIn",
     "Spline",
+    "StableBalancing",
     "Unadjusted",
     "Weights",
     "balance_weights",
     "datasets",
     "dose_response",
+    "learners",
     "simulate",
 ]

@@ -1,8 +1,17 @@
 """Real data with a continuous treatment."""
 
+from pathlib import Path
+
 import pandas as pd
 
-from causalcurve.errors import import_extra
+from causalcurve.errors import CausalCurveError, import_extra
+from causalcurve.options import checked
+
+JOBCORPS_URL = (
+    "https://raw.githubusercontent.com/KColangelo/Double-ML-Continuous-Treatment/"
+    "5e2cd6c1b6bcbf372e0c06c089c85543e457e175/Empirical%20Application/emp_app.csv"
+)
+JOBCORPS_SHA256 = "142bb9fcd1bb5e2b04d167f32900077601211834755e0bd566cf45e955c65141"
 
 _NHEFS_FACTORS = ["education", "exercise", "active"]
 _NHEFS_WHOLE = ["seqn", "death", "smkintensity82_71", "qsmk", "sex", "race", "age", "smokeintensity", "smokeyrs"]
@@ -24,3 +33,34 @@ def nhefs() -> pd.DataFrame:
     data = import_extra("causaldata", "data").nhefs_complete.load_pandas().data
     whole = data[_NHEFS_WHOLE + _NHEFS_FACTORS].astype(int).astype(dict.fromkeys(_NHEFS_FACTORS, "category"))
     return whole.assign(wt71=data.wt71, wt82_71=data.wt82_71)
+
+
+@checked
+def jobcorps(path: str | Path | None = None) -> pd.DataFrame:
+    """4,024 trainees of the National Job Corps Study (Mathematica), as Colangelo and Lee analysed them.
+
+    The dose ``d`` is hours of training in the first year. The outcome ``y`` is the percentage of the second year's
+    weeks in work. The other 49 columns are baseline covariates.
+
+    Parameters
+    ----------
+    path
+        A copy of the authors' ``emp_app.csv``, with or without its index column. By default the file is downloaded
+        from their repository once, checked, and kept in your cache folder.
+    """
+    try:
+        if path is None:
+            pooch = import_extra("pooch", "data")
+            path = pooch.retrieve(
+                JOBCORPS_URL, f"sha256:{JOBCORPS_SHA256}", "jobcorps.csv", pooch.os_cache("causalcurve")
+            )
+        data = pd.read_csv(path)
+    except CausalCurveError:
+        raise
+    except (OSError, ValueError) as error:
+        raise CausalCurveError(
+            f"The Job Corps data could not be read: {error} Save {JOBCORPS_URL}, and pass its path."
+        ) from error
+    if not {"y", "d"} <= set(data):
+        raise CausalCurveError(f"{path} is not the Job Corps file: it lacks the columns y and d.")
+    return data.loc[:, "y":]

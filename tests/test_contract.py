@@ -18,8 +18,13 @@ VARIANTS = {
     "ebal-loess": cc.EntropyBalancing(smoother="loess"),
     "ebal-gam": cc.EntropyBalancing(smoother="gam"),
     "ebal-approximate": cc.EntropyBalancing(tolerance=0.01, max_weight=8),
+    "gps-quadratic": cc.HiranoImbens.paper(),
+    "gps-flexible": cc.HiranoImbens(dose_model="stack"),
+    "dml-lasso": cc.ColangeloLee(learner="lasso"),
+    # In place of defaults whose intervals take many slow refits.
+    "plugin": cc.PlugIn(learner="lasso"),
 }
-every_method = pytest.mark.parametrize("method", [*METHODS, *VARIANTS])
+every_method = pytest.mark.parametrize("method", list(METHODS | VARIANTS))
 pytestmark = pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
 
 
@@ -34,6 +39,8 @@ def base_fit(method):
 
 @every_method
 def test_recovers_a_known_curve(method):
+    if method == "gps-quadratic":
+        pytest.skip("the quadratic surface is biased by design")
     fit = fit_with(method, confounded(4000))
     confounding = 0.4 * (method == "unadjusted")
     assert_allclose(fit.tidy(intervals=False).estimate, np.sin(AT) + confounding * AT, atol=0.2)

@@ -66,6 +66,9 @@ class Scale:
         centred /= self.spread
         return centred
 
+    def undo(self, standard: Array) -> Array:
+        return self.centre + np.nan_to_num(self.spread, posinf=0) * standard
+
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
@@ -108,9 +111,9 @@ class Sample:
     def chunks(self) -> Chunks[Rows]:
         return chunks_of(self.rows)
 
-    def chunks_for(self, width: int) -> Chunks[Rows]:
-        """Chunks so short that `width` numbers a row stay in the processor's cache."""
-        return chunks_of(self.rows, max(CACHE_CELLS // width, 64))
+    def chunks_for(self, width: int, *, cached: bool = True) -> Chunks[Rows]:
+        """Chunks so short that `width` numbers a row take little memory, or even stay in the processor's cache."""
+        return chunks_of(self.rows, max((CACHE_CELLS if cached else CHUNK_CELLS) // width, 64))
 
     def assign(self, **columns: Callable[[Rows], Array]) -> "Sample":
         """The sample with some of its rows' fields recomputed."""

@@ -1,13 +1,15 @@
 """What a learner is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Family
+from causalcurve.core.sample import Scale
 from causalcurve.options import Options
 
 
@@ -30,26 +32,23 @@ class Training:
     def __getitem__(self, index: Array) -> "Training":
         names = ("covariates", "target", "weight", "unit", "fold", *(() if self.dose is None else ("dose",)))
         subset = replace(self, **{name: getattr(self, name)[index] for name in names})
-        return replace(subset, weight=subset.weight / subset.weight.mean())
+        fold = np.unique(subset.fold, return_inverse=True)[1]
+        return replace(subset, weight=subset.weight / subset.weight.mean(), fold=fold)
 
     @property
     def folds(self) -> int:
         return int(self.fold.max()) + 1
 
-    @property
-    def inputs(self) -> Array:
-        return join(self.dose, self.covariates)
+    def scale(self, values: Array) -> Scale:
+        """A constant column gets an infinite spread, which standardises it to zero."""
+        scale = Scale.of(Chunks(lambda: [(values, self.weight)]))
+        return Scale(scale.centre, np.where(scale.spread > 1e-13 * np.abs(scale.centre), scale.spread, np.inf))
 
     def at_most(self, rows: int) -> "Training":
         """A random subsample, where there are more rows than a learner can use."""
         if len(self) <= rows:
             return self
         return self[np.sort(np.random.default_rng(self.seed).choice(len(self), rows, replace=False))]
-
-
-def join(dose: Array | None, covariates: Array) -> Array:
-    """The dose, if there is one, is the first column."""
-    return covariates if dose is None else np.column_stack([dose, covariates])
 
 
 class Model(ABC):
@@ -64,21 +63,15 @@ class Model(ABC):
 
 
 class Learner(Options, ABC):
+    many_targets = False  # whether one fit can take a target with several columns
+
     @abstractmethod
     def fit(self, training: Training) -> Model: ...
 
-    def cross_fit(self, training: Training, folds: int) -> Sequence[Model]:
-        """For each fold, a model that has not seen it."""
-        return [self.fit(training[training.fold != fold]) for fold in range(folds)]
-
-    def fit_many(self, training: Training, targets: Array) -> Model:
-        """One model whose predictions have a column for each column of `targets`."""
-        return _SideBySide([self.fit(replace(training, target=target)) for target in targets.T])
-
-
-@dataclass(frozen=True, eq=False)
-class _SideBySide(Model):
-    models: Sequence[Model]
-
-    def predict(self, dose: Array | None, covariates: Array) -> Array:
-        return np.column_stack([model.predict(dose, covariates) for model in self.models])
+    def cross_fit(self, training: Training, tick: Callable[[], object]) -> Sequence[Model]:
+        """For each fold, a model that has not seen it. `tick` reports a fold done."""
+        models = []
+        for fold in range(training.folds):
+            models.append(self.fit(training[training.fold != fold]))
+            tick()
+        return models

@@ -10,6 +10,7 @@ from causalcurve.core.family import Family
 from causalcurve.core.sample import Rows, Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Learner, Model, Training
+from causalcurve.progress import progress_bar
 
 INNER_FOLDS = 5
 
@@ -32,10 +33,11 @@ class CrossFit:
     fold: Array  # of each row of the sample
 
     @classmethod
-    def of(cls, learner: Learner, training: Training, folds: int) -> "CrossFit":
+    def of(cls, learner: Learner, training: Training, folds: int, progress: bool = False) -> "CrossFit":
         if folds == 1:
             return cls([learner.fit(training)], np.zeros(len(training), dtype=int))
-        return cls(learner.cross_fit(training, training.folds), training.fold)
+        with progress_bar(training.folds, "Cross-fitting", progress) as bar:
+            return cls(learner.cross_fit(training, bar.update), training.fold)
 
     @property
     def smooth(self) -> bool:

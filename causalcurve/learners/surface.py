@@ -1,7 +1,7 @@
 """Penalised regression on the dose and a few scores of the covariates, averaged over the rows' scores.
 
 That average is a weighted sum of the targets. Its weights are the penalised balancing weights: the smallest, for the
-imbalance that they leave between the dose's basis and the scores' bases, with each imbalance priced by its prior variance.
+imbalance that they leave between the dose's basis and the scores' bases, each priced by its prior variance.
 """
 
 from dataclasses import dataclass
@@ -62,7 +62,9 @@ class Surface:
         self.shape = (1 + dose.size, len(owners))
         frequency = of_dose[self.cells[0]] * np.array([owner[1] for owner in owners])[self.cells[1]]
         kinds, starts = np.unique(np.array(names)[self._order], return_index=True)
-        self.layout = evidence.Layout([part / part.min() for part in np.split(frequency, starts[1:])], kinds.tolist(), {})
+        self.layout = evidence.Layout(
+            [part / part.min() for part in np.split(frequency, starts[1:])], kinds.tolist(), {}
+        )
 
     def score_basis(self, scores: Array) -> Array:
         curves = [marginal(scores[:, number])[:, 1:SCORE_SIZE] for number, marginal in self._marginals.items()]

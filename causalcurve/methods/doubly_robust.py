@@ -53,7 +53,7 @@ class DoublyRobust(Method):
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         learner = as_learner(self.learner)
-        fit, blocks = _Corrected.of(sample, learner, self.folds, run.seed)
+        fit, blocks = _Corrected.of(sample, learner, self.folds, run)
         scores, correction = fit.scores, fit.correction
         inference = fit.for_inference(sample, blocks)
 
@@ -78,15 +78,15 @@ class DoublyRobust(Method):
 
 
 def _curve(learner: Learner, folds: int, seed: int, sample: Sample) -> Shape:
-    return _Corrected.of(sample, learner, folds, seed)[0].curve
+    return _Corrected.of(sample, learner, folds, Run(seed))[0].curve
 
 
 class _Scores:
     """What the covariates say of a row: its expected dose, its mean outcome, and the shape of its curve."""
 
-    def __init__(self, sample: Sample, learner: Learner, folds: int, seed: int) -> None:
-        training = outcome_training(sample, folds, seed)
-        self.outcome = CrossFit.of(learner, training, folds)
+    def __init__(self, sample: Sample, learner: Learner, folds: int, run: Run) -> None:
+        training = outcome_training(sample, folds, run.seed)
+        self.outcome = CrossFit.of(learner, training, folds, run.progress)
         self.expected_dose = CrossFit.of(as_learner("stack"), dose_training(training), folds)
         self.dose = dose_basis(sample)
         self.projection = np.linalg.pinv(self.dose.with_constant(self.dose.nodes)).T
@@ -119,8 +119,8 @@ class _Corrected:
     coefficients: Array
 
     @classmethod
-    def of(cls, sample: Sample, learner: Learner, folds: int, seed: int) -> tuple["_Corrected", Chunks[Block]]:
-        scores = _Scores(sample, learner, folds, seed)
+    def of(cls, sample: Sample, learner: Learner, folds: int, run: Run) -> tuple["_Corrected", Chunks[Block]]:
+        scores = _Scores(sample, learner, folds, run)
         blocks = sample.chunks.map(scores.block, cells=len(sample) * len(scores.surface.cells[0]))
         correction = SurfaceFit.of(sample, scores.surface, blocks)
         plug_in = blocks.total(lambda block: block.rows.weight @ block.known) / len(sample)

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 
-from causalcurve.balancing.constraints import Constraints
-from causalcurve.balancing.programme import Programme
 from causalcurve.balancing.weightings import balance
 from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import Weighting
-from causalcurve.methods.weighted import WeightingMethod
-from causalcurve.options import check_between, check_choice, check_whole
+from causalcurve.methods.moments import MomentBalancing
+from causalcurve.options import check_choice
 
 
 @dataclass(frozen=True, kw_only=True)
-class EntropyBalancing(WeightingMethod):
+class EntropyBalancing(MomentBalancing):
     """The most even weights under which the dose is uncorrelated with the covariates, and their means are unchanged.
 
     Parameters
@@ -43,34 +41,12 @@ class EntropyBalancing(WeightingMethod):
 
     title = "Entropy balancing"
 
-    moments: int = 1
-    dose_moments: int = 1
-    interactions: bool = False
-    tolerance: float = 0
-    max_weight: float | None = None
     solver: str = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_whole("moments", self.moments, 1, 3)
-        check_whole("dose_moments", self.dose_moments, 1, 3)
-        check_choice("interactions", self.interactions, (True, False))
-        check_between("tolerance", self.tolerance, 0, 1, ends="[]")
         check_choice("solver", self.solver, ("auto", "cvxpy"))
-        if self.max_weight is not None:
-            check_between("max_weight", self.max_weight, 1)
 
     def weigh(self, sample: Sample) -> Weighting:
-        constraints = Constraints(sample, self.moments, self.dose_moments, self.interactions)
-        programme = Programme(constraints, "entropy", self.tolerance, self.max_weight)
-        return balance(sample, programme, fast=self.solver == "auto" and not self.tolerance and not self.max_weight)
-
-    def describe(self) -> dict[str, str]:
-        parts = {
-            f"covariate moments: {self.moments}": True,
-            f"dose moments: {self.dose_moments}": True,
-            "interactions": self.interactions,
-            f"correlations within {self.tolerance:g}": self.tolerance,
-            f"weights at most {self.max_weight}": self.max_weight,
-        }
-        return {"Constraints": ", ".join(part for part, holds in parts.items() if holds)}
+        exact = not self.tolerance and not self.max_weight
+        return balance(sample, self.programme(sample, "entropy"), fast=exact and self.solver == "auto")

@@ -1,6 +1,6 @@
 """The stack: fit each member once, leave out each fold by algebra, and weight the members by held-out error."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,7 +70,11 @@ class Stack(Learner):
             return _fit(training, Poisson(), 0, mean)[0]
 
         model, held_out = _fit(training, Family(), mean, spread)
-        if training.dose is None or family.stated or training.weight @ ((target - mean) / spread) ** 3 < SKEWED * len(target):
+        if (
+            training.dose is None
+            or family.stated
+            or training.weight @ ((target - mean) / spread) ** 3 < SKEWED * len(target)
+        ):
             return model
         # A count, or any outcome that leans on a floor, may be better described by a log link.
         floor = target.min()
@@ -78,10 +82,10 @@ class Stack(Learner):
         weight = training.weight / np.maximum((held_out + rival_held_out) / 2 - floor, 0.2 * (mean - floor))
         return rival if weight @ (target - rival_held_out) ** 2 < weight @ (target - held_out) ** 2 else model
 
-    def cross_fit(self, training: Training, folds: int) -> Sequence[Model]:
+    def cross_fit(self, training: Training, tick: Callable[[], object]) -> Sequence[Model]:
         """Terms and penalties are chosen once, on all rows. Coefficients are fitted without the fold."""
         model = self.fit(training)
-        return [replace(model, fold=fold if fold < training.folds else ALL_ROWS) for fold in range(folds)]
+        return [replace(model, fold=fold) for fold in range(training.folds)]
 
 
 def _fit(training: Training, link: Family, origin: float, unit: float) -> tuple[StackModel, Array]:
@@ -108,7 +112,9 @@ def _fit(training: Training, link: Family, origin: float, unit: float) -> tuple[
     held_out = np.minimum(held_out, ceiling)
     shares = _shares(training, held_out)
     eta = held_out @ shares
-    trees = fit_trees(training, eta, [v for term in additive.terms if term.kind != "line" for v in term.variables if v >= 0])
+    trees = fit_trees(
+        training, eta, [v for term in additive.terms if term.kind != "line" for v in term.variables if v >= 0]
+    )
     kept = [(share, member) for share, member in zip(shares, members, strict=True) if share > 0]
     model = StackModel(bases, kept, link, origin, unit, ceiling, trees)
     return model, origin + unit * link.mean(eta)

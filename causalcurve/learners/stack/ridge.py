@@ -6,9 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.learners.base import Training
 from causalcurve.core.family import Binomial
 from causalcurve.learners import evidence
+from causalcurve.learners.base import Training
 
 LONGEST_STEP = 3  # on the scale of a link
 LINK_VARIANCE = 25
@@ -40,7 +40,10 @@ class Ridge:
             if not step or (not family.linear and step % 2 == 0):
                 weight, response = working(training, eta)
                 total = weight.sum()
-                gram, moments = weighted_gram(features, weight / total), (weight * (response - offset)) @ features / total
+                gram, moments = (
+                    weighted_gram(features, weight / total),
+                    (weight * (response - offset)) @ features / total,
+                )
             if not family.linear:
                 variance = np.minimum(variance, LINK_VARIANCE * total / noise)
             covariance = evidence.posterior(gram, variance)
@@ -49,7 +52,9 @@ class Ridge:
             eta = proposed if family.linear else eta + np.clip(proposed - eta, -LONGEST_STEP, LONGEST_STEP)
             noise = _noise(training, eta, kept.sum())
             if step < steps - 1:
-                variance = evidence.update_variances(layout, variance, covariance, coefficients * np.sqrt(total / noise))
+                variance = evidence.update_variances(
+                    layout, variance, covariance, coefficients * np.sqrt(total / noise)
+                )
         return cls(coefficients, variance, kept, noise, eta)
 
     def leaving_out_folds(self, training: Training, features: Array, offset: Array | float = 0) -> Array:

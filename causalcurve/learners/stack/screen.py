@@ -30,7 +30,9 @@ class Screen:
         lines = self._statistics(np.ones((len(covariates), 1)), bases.scale(covariates))[0]
         order = np.argsort(-strength - 0.05 * np.abs(lines), kind="stable")[:SCREENED].tolist()
         found = {Term("line", ((j, 0, 1),), self.scaled): statistic for j, statistic in enumerate(lines)}
-        found |= self._products("curve", None, [(j, 1, min(CURVE_SIZE, bases.size(j))) for j in order if bases.size(j) > 1])
+        found |= self._products(
+            "curve", None, [(j, 1, min(CURVE_SIZE, bases.size(j))) for j in order if bases.size(j) > 1]
+        )
         if by_dose:
             dose = (DOSE, 0, min(DOSE_SIZE, bases.size(DOSE)))
             found |= self._products("by dose", dose, [(j, 0, min(PAIR_SIZE, bases.size(j))) for j in order])

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.learners.base import Training
 from causalcurve.learners import evidence
+from causalcurve.learners.base import Training
 from causalcurve.learners.stack.ridge import Ridge, working
 from causalcurve.learners.stack.screen import Screen
 from causalcurve.learners.stack.terms import DOSE, Columns, Term
@@ -40,7 +40,9 @@ class Search:
             for term, frequency in zip(self.terms, frequencies, strict=True)
         ]
         self.features = self.columns.features(self.terms, self.slope)
-        self.ridge = Ridge.fit(self.training, self.features, layout, np.concatenate(variance), self.eta, steps, self.offset)
+        self.ridge = Ridge.fit(
+            self.training, self.features, layout, np.concatenate(variance), self.eta, steps, self.offset
+        )
         self.eta = self.ridge.eta
         self.variances = dict(zip(self.terms, np.split(self.ridge.variance, layout.starts[1:-1]), strict=True))
         self.kept = dict(zip(self.terms, np.split(self.ridge.kept, layout.starts[1:-1]), strict=True))

@@ -9,7 +9,6 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.doses import Doses
-from causalcurve.core.sample import Scale
 from causalcurve.core.splines import knot_count
 from causalcurve.learners.base import Training
 from causalcurve.learners.marginal import Marginal
@@ -46,7 +45,9 @@ class Term:
         return self.kind, self.variables, self.scaled
 
     def widened(self, stops: Sequence[int]) -> "Term":
-        return replace(self, factors=tuple((*factor[:2], stop) for factor, stop in zip(self.factors, stops, strict=True)))
+        return replace(
+            self, factors=tuple((*factor[:2], stop) for factor, stop in zip(self.factors, stops, strict=True))
+        )
 
 
 class Bases:
@@ -54,9 +55,7 @@ class Bases:
 
     def __init__(self, training: Training, dose: Marginal | None = None) -> None:
         self._training = training
-        centre = training.weight @ training.covariates / len(training)
-        spread = np.sqrt(training.weight @ (training.covariates - centre) ** 2 / len(training))
-        self.scale = Scale(centre, np.where(spread > 1e-13 * np.abs(centre), spread, np.inf))
+        self.scale = training.scale(training.covariates)
         self._marginals: dict[int, Marginal | None] = {DOSE: dose}
         self.has_dose = training.dose is not None
         if training.dose is not None and dose is None:

@@ -48,7 +48,9 @@ def fit_trees(training: Training, held_out_eta: Array, used: Sequence[int]) -> T
             tol=0,
             random_state=training.seed,
         )
-        validation = {} if group else {"X_val": inputs[held], "y_val": residual[held], "sample_weight_val": weight[held]}
+        validation = (
+            {} if group else {"X_val": inputs[held], "y_val": residual[held], "sample_weight_val": weight[held]}
+        )
         with threadpool_limits(1, "openmp"):  # threads cost more than they save on fits this small
             models.append(model.fit(inputs[~held], residual[~held], weight[~held], **validation))
         if not group:

@@ -1,0 +1,243 @@
+"""The lasso on a dictionary: polynomials, or Zhang and Simon's (2022) tensor-product sieve."""
+
+import itertools
+import math
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.sample import Scale
+from causalcurve.errors import CausalCurveError
+from causalcurve.learners.base import Learner, Model, Training
+from causalcurve.learners.products import ProductModel, features, multiply_rows
+from causalcurve.options import check_between, check_whole
+
+MOST_TERMS = 4_000
+MOST_WORK = 2 * 10**11  # rows times terms squared
+PENALTIES = 0.75 ** np.arange(1, 45)  # as shares of the least penalty that leaves nothing
+PATIENCE = 3
+
+Product = tuple[tuple[int, int], ...]  # variables, with the dose as -1, and the degree of each
+
+
+@dataclass(frozen=True, eq=False)
+class _Tensor:
+    """Products of functions of single variables."""
+
+    function: Callable[[Array, Array, int], Array]  # scaled values, degrees and a derivative order
+    dose_scale: Scale | None
+    scale: Scale
+    products: Sequence[Product]
+
+    def of_dose(self, dose: Array, order: int) -> Array:
+        assert self.dose_scale
+        degrees, index = np.unique([dict(product).get(-1, 0) for product in self.products], return_inverse=True)
+        return self.function(self.dose_scale(dose), degrees[:, None], order)[index] / self.dose_scale.spread**order
+
+    def of_covariates(self, covariates: Array) -> Array:
+        lists = [[factor for factor in product if factor[0] >= 0] for product in self.products]
+        number = {factor: row for row, factor in enumerate({(0, 0), *itertools.chain(*lists)})}
+        depth = max([1, *map(len, lists)])
+        factors = [[number[factor] for factor in listed] + [number[0, 0]] * (depth - len(listed)) for listed in lists]
+        variables, degrees = np.array(list(number)).T
+        table = self.function(self.scale(covariates).T[variables], degrees[:, None], 0)
+        return multiply_rows(table, np.array(factors, dtype=int).reshape(-1, depth))
+
+
+def _power(values: Array, degrees: Array, order: int) -> Array:
+    powers = np.ones(np.broadcast_shapes(values.shape, degrees.shape))
+    for step in range(order, degrees.max(initial=0)):
+        np.multiply(powers, values, out=powers, where=degrees > step)
+    return powers * degrees if order else powers
+
+
+def _cosine(values: Array, degrees: Array, order: int) -> Array:
+    angle = np.pi * degrees * np.clip(values, 0, 1)
+    return -np.pi * degrees * np.sin(angle) if order else np.cos(angle)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _DictionaryLasso(Learner):
+    many_targets = True
+    _standardised = True
+
+    penalty: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.penalty is not None:
+            check_between("penalty", self.penalty, 0)
+
+    @abstractmethod
+    def _dictionary(self, training: Training, curved: Sequence[bool]) -> _Tensor: ...
+
+    def fit(self, training: Training) -> Model:
+        return self._models(training)[-1]
+
+    def cross_fit(self, training: Training, tick: Callable[[], object]) -> Sequence[Model]:
+        """The penalty is the one whose fits without each fold predict it best."""
+        return self._models(training)[:-1]
+
+    def _models(self, training: Training) -> list[Model]:
+        """Without each fold in turn, then with all rows."""
+        head = training.covariates[:5000]
+        dictionary = self._dictionary(training, ((head > head.min(axis=0)) & (head < head.max(axis=0))).any(axis=0))
+        size = len(dictionary.products)
+        if size > MOST_TERMS:
+            raise CausalCurveError(f'The dictionary has {size:,} terms, over the limit of {MOST_TERMS:,}. Use "stack".')
+        training = training.at_most(MOST_WORK // size**2)
+        target_scale = training.scale(training.target)
+        grams = np.array([_gram(training, fold, dictionary, target_scale) for fold in range(training.folds)])
+        grams = np.concatenate([grams.sum(axis=0) - grams, grams.sum(axis=0, keepdims=True)])
+        means = grams[:, 0, 1:] / grams[:, :1, 0]
+        covariances = grams[:, 1:, 1:] / grams[:, :1, :1] - means[:, :, None] * means[:, None]
+        spread = np.sqrt(np.maximum(np.diag(covariances[-1]), 0))
+        spread = np.where(spread > 1e-6, spread if self._standardised else 1, np.inf)
+        spread[size:] = 1
+        covariances /= np.outer(spread, spread)
+
+        def held_out_error(column: int, slopes: Array) -> float:
+            used = np.flatnonzero(slopes.any(axis=0))
+            residual = np.column_stack([-slopes[:, used] / spread[used], np.ones(len(slopes))])[:-1]
+            index = np.r_[used, column]
+            residual = np.column_stack([-np.vecdot(residual, means[:-1, index]), residual])
+            blocks = grams[:, *np.ix_(np.r_[0, index + 1], np.r_[0, index + 1])]
+            return float(np.einsum("fi,fij,fj->", residual, blocks[-1] - blocks[:-1], residual, optimize=True))
+
+        inner = np.ascontiguousarray(covariances[:, :size, :size])
+        slopes = [
+            _lasso(inner, covariances[:, :size, column], self.penalty, lambda s, c=column: held_out_error(c, s))  # type: ignore[misc]
+            for column in range(size, len(spread))
+        ]
+        models: list[Model] = []
+        for fitted, mean in zip(np.stack(slopes, axis=-1) / spread[:size, None], means, strict=True):
+            used = np.flatnonzero(fitted.any(axis=1))
+            intercept = target_scale.undo((mean[size:] - mean[:size] @ fitted).reshape(training.target.shape[1:]))
+            coefficients = fitted[used].reshape(len(used), *training.target.shape[1:]) * np.nan_to_num(
+                target_scale.spread, posinf=0
+            )
+            models.append(
+                ProductModel(
+                    replace(dictionary, products=[dictionary.products[j] for j in used]), coefficients, intercept
+                )
+            )
+        return models
+
+
+def _gram(training: Training, fold: int, dictionary: _Tensor, target_scale: Scale) -> Array:
+    """One fold's cross-product of a constant, the dictionary and the targets."""
+    members, gram = np.flatnonzero(training.fold == fold), np.zeros(())
+    for rows in np.array_split(members, 1 + len(members) // 4096):
+        dose = None if training.dose is None else training.dose[rows]
+        columns = [
+            np.ones(len(rows)),
+            features(dictionary, dose, training.covariates[rows]),
+            target_scale(training.target[rows]),
+        ]
+        gram = gram + weighted_gram(np.column_stack(columns), training.weight[rows])
+    return gram
+
+
+def _lasso(grams: Array, moments: Array, penalty: float | None, error: Callable[[Array], float]) -> Array:
+    """Slopes for each problem, lowering the penalty for as long as the held-out `error` falls."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import lasso_path
+
+    best = slopes = np.zeros(moments.shape)
+    least, waited = error(slopes), 0
+    # With a Gram matrix the solver reads only the shape of the rows, and the target's length.
+    rows, target = np.zeros((1, moments.shape[1]), order="F"), np.ones(1)
+    for alpha in np.abs(moments[-1]).max() * PENALTIES if penalty is None else [penalty]:
+        slopes = slopes.copy()
+        for gram, moment, slope in zip(grams, moments, slopes, strict=True):
+            if np.abs(moment).max() > alpha:
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    options = {"precompute": gram, "Xy": moment.copy(), "coef_init": slope, "check_input": False}
+                    slope[:] = lasso_path(rows, target, alphas=np.array([alpha]), tol=1e-5, **options)[1][:, 0]
+        now = error(slopes)
+        best, least, waited = (slopes, now, 0) if now < least or penalty else (best, least, waited + 1)
+        if waited == PATIENCE:
+            break
+    return best
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lasso(_DictionaryLasso):
+    """The lasso on Colangelo and Lee's dictionary: powers 1 to 3 of each variable, and the dose times each covariate.
+
+    Parameters
+    ----------
+    penalty
+        For a standardised target and terms, as scikit-learn's ``alpha``. By default it is cross-validated.
+
+    Examples
+    --------
+    >>> Lasso(penalty=0.04)
+    Lasso(penalty=0.04)
+    """
+
+    def _dictionary(self, training: Training, curved: Sequence[bool]) -> _Tensor:
+        products: list[Product] = [
+            ((j, degree),) for j, bends in enumerate(curved) for degree in range(1, 2 + 2 * bends)
+        ]
+        if training.dose is None:
+            return _Tensor(_power, None, training.scale(training.covariates), products)
+        products += [((-1, degree),) for degree in (1, 2, 3)] + [((-1, 1), (j, 1)) for j in range(len(curved))]
+        return _Tensor(_power, training.scale(training.dose), training.scale(training.covariates), products)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sieve(_DictionaryLasso):
+    """The lasso on products of cosines of up to three variables, lowest frequencies first.
+
+    Parameters
+    ----------
+    size
+        The number of products. By default, 50 for each variable, and at most 2,000.
+    penalty
+        For a standardised target, as scikit-learn's ``alpha``. By default it is cross-validated.
+
+    Examples
+    --------
+    >>> Sieve(size=200)
+    Sieve(penalty=None, size=200)
+    """
+
+    _standardised = False
+
+    size: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.size is not None:
+            check_whole("size", self.size, 1, MOST_TERMS)
+
+    def _dictionary(self, training: Training, curved: Sequence[bool]) -> _Tensor:
+        bends = ({} if training.dose is None else {-1: True}) | dict(enumerate(curved))
+        size = self.size or min(50 * len(bends), 2000)
+        products = (
+            tuple(zip(variables, degrees, strict=True))
+            for total in range(2, size + 2)
+            for degrees in _degrees(total)
+            for variables in itertools.combinations(bends, len(degrees))
+            if all(degree == 1 or bends[variable] for variable, degree in zip(variables, degrees, strict=True))
+        )
+        dose_scale = None if training.dose is None else _unit_scale(training.dose)
+        return _Tensor(_cosine, dose_scale, _unit_scale(training.covariates), list(itertools.islice(products, size)))
+
+
+def _degrees(total: int) -> list[tuple[int, ...]]:
+    """Up to three degrees d, for which the product of the d + 1 is `total`."""
+    divisors = [divisor for divisor in range(2, total + 1) if not total % divisor]
+    choices = (choice for count in (1, 2, 3) for choice in itertools.product(divisors, repeat=count))
+    return [tuple(factor - 1 for factor in choice) for choice in choices if math.prod(choice) == total]
+
+
+def _unit_scale(values: Array) -> Scale:
+    """The 1% and 99% quantiles go to 0 and 1; for a rare indicator, its extremes do."""
+    least, low, high, most = np.quantile(values[:: 1 + len(values) // 100_000], [0, 0.01, 0.99, 1], axis=0)
+    low, high = np.where(high > low, low, least), np.where(high > low, high, most)
+    return Scale(low, np.where(high > low, high - low, np.inf))

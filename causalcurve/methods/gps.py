@@ -1,0 +1,208 @@
+"""The generalised propensity score (Hirano and Imbens 2004)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.chunks import Chunks
+from causalcurve.core.estimate import Differenced, Estimate, Shape
+from causalcurve.core.sample import Rows, Sample
+from causalcurve.inference.influence import influence_root
+from causalcurve.inference.resampling import refit_each
+from causalcurve.learners.surface import BasisShape, Block, Surface, SurfaceFit, dose_basis
+from causalcurve.methods.base import Method, Run
+from causalcurve.options import check_choice
+from causalcurve.propensity.blocks import block_balance
+from causalcurve.propensity.choice import Fitter, check_dose_model, fit_dose_model
+from causalcurve.propensity.models import DoseModel
+
+NUDGE = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class HiranoImbens(Method):
+    """Regress the outcome on the dose and a score from a model of the dose, then average over the rows' scores.
+
+    Parameters
+    ----------
+    dose_model
+        ``"normal"``, ``"lognormal"`` or ``"gamma"``, linear in the covariates. Or a learner, by name or as a
+        scikit-learn regressor, for a location-scale model. Or a function ``density(dose, covariates)`` of an array and
+        a frame, which is taken as known. ``"auto"`` picks by held-out likelihood.
+    surface
+        ``"spline"`` is a penalised tensor spline of the dose and the dose model's location and spread.
+        ``"quadratic"`` is the paper's quadratic in the dose and its density, which is often badly biased.
+
+    Examples
+    --------
+    >>> HiranoImbens.paper()
+    HiranoImbens(dose_model='normal', surface='quadratic')
+    """
+
+    title = "Generalised propensity score"
+
+    dose_model: Any = "auto"
+    surface: str = "spline"
+
+    def __post_init__(self) -> None:
+        check_dose_model(self.dose_model)
+        check_choice("surface", self.surface, _SURFACES)
+
+    @classmethod
+    def paper(cls) -> "HiranoImbens":
+        """A normal dose model and the quadratic surface."""
+        return cls(dose_model="normal", surface="quadratic")
+
+    def estimate(self, sample: Sample, run: Run) -> Estimate:
+        model, fitter = fit_dose_model(self.dose_model, sample, run.seed)
+        surface = _SURFACES[self.surface](sample, model)
+        spread, bias = surface.uncertainty()
+        chosen = (
+            ", chosen by held-out likelihood" if isinstance(self.dose_model, str) and self.dose_model == "auto" else ""
+        )
+        return Estimate(
+            curve=surface.curve,
+            spread=spread,
+            bias=bias,
+            refit=partial(refit_each, partial(_curve, fitter, self.surface)),
+            freedom=sample.freedom(surface.parameters),
+            sampling_only=bias is None,
+            piles=surface.piles,
+            balance=partial(block_balance, sample, model),
+            facts={"Dose model": model.name + chosen, "Surface": self.surface},
+        )
+
+
+def _curve(fitter: Fitter, surface: str, sample: Sample) -> Shape:
+    return _SURFACES[surface](sample, fitter(sample)).curve
+
+
+def _two_stage_root(
+    sample: Sample, chunks: Chunks[Rows], model: DoseModel, influence: Callable[[Rows, Array], Array]
+) -> Array:
+    """`influence` takes the rows' dose parameters as known. Its derivative in them carries the first stage's error."""
+
+    def derivatives(rows: Rows) -> tuple[Array, Array]:
+        parameters, first_stage = model.parameters(rows), model.linearise(rows)
+        assert first_stage
+        base = influence(rows, parameters)
+        location, spread = (influence(rows, parameters + nudge) - base for nudge in NUDGE * np.eye(2))
+        return np.vstack([first_stage.log_gradient.T @ location, spread.sum(axis=0)]) / NUDGE, first_stage.jacobian()
+
+    loadings = None
+    if model.linearise(sample.rows[:1]):
+        response, jacobian = chunks.total(derivatives)
+        loadings = np.linalg.lstsq(jacobian.T, response, rcond=1e-14)[0]
+
+    def complete(rows: Rows) -> tuple[Array, Array]:
+        values, first_stage = influence(rows, model.parameters(rows)), model.linearise(rows)
+        return rows.unit, values - first_stage.equations @ loadings if first_stage else values
+
+    return influence_root(sample, chunks, complete)
+
+
+class _Spline:
+    """Given the parameters of its density, a row's dose is independent of its covariates."""
+
+    def __init__(self, sample: Sample, model: DoseModel) -> None:
+        self._sample, self._model = sample, model
+        self._scores = slice(1 + model.spread_varies)
+        scores = sample.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
+        self._surface = Surface(dose_basis(sample), scores, sample.rows.weight)
+        cells = len(sample) * len(self._surface.cells[0])
+        self._fit = SurfaceFit.of(
+            sample, self._surface, sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
+        )
+        self._average = self._fit.averaging @ self._fit.coefficients
+        self.parameters, self.piles = self._fit.parameters, self._surface.dose.piles
+        self.curve = BasisShape(
+            self._surface.dose, self._average + sample.outcome_scale.centre * np.eye(len(self._average))[0]
+        )
+
+    def _block(self, rows: Rows, parameters: Array) -> Block:
+        basis = self._surface.score_basis(parameters[:, self._scores])
+        return Block(
+            rows, rows.outcome - self._sample.outcome_scale.centre, basis, self._surface.features(rows.dose, basis)
+        )
+
+    def _influence(self, rows: Rows, parameters: Array) -> Array:
+        fit, block, size = self._fit, self._block(rows, parameters), len(self._sample)
+        values = (
+            fit.curves(block.score_basis)
+            - self._average
+            + fit.balancing(block.features) * fit.residuals(block, size)[:, None]
+        )
+        return values * (rows.weight / size)[:, None]
+
+    def uncertainty(self) -> tuple[Shape, Shape]:
+        root = _two_stage_root(self._sample, self._sample.chunks, self._model, self._influence)
+        return BasisShape(self._surface.dose, root), BasisShape(self._surface.dose, self._fit.bias_root())
+
+
+class _Quadratic:
+    """The curve at a dose takes each row's density at that dose, and not at the row's own."""
+
+    parameters = 6
+    piles = np.empty(0)
+
+    def __init__(self, sample: Sample, model: DoseModel) -> None:
+        self._sample, self._model = sample, model
+        self._typical = sample.chunks.total(
+            lambda rows: np.exp(model.log_likelihood(rows)) @ rows.dose**model.logged
+        ) / len(sample)
+
+        def products(rows: Rows) -> Array:
+            return weighted_gram(np.column_stack(self._features(rows, model.parameters(rows))), rows.weight)
+
+        gram = sample.chunks.total(products) / len(sample)
+        self._inverse = np.linalg.pinv(gram[:-1, :-1], rcond=1e-13, hermitian=True)
+        self._coefficients = self._inverse @ gram[:-1, -1]
+        self.curve = Differenced.over(sample, self._values, 1e-4)
+
+    def _features(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
+        """The quadratic's terms at the rows' own doses, and the centred outcome."""
+        score = self._model.density(rows.dose[:, None], rows, parameters)[:, 0] / self._typical
+        return _terms(
+            self._sample.dose_scale(rows.dose), score, score**2
+        ).T, rows.outcome - self._sample.outcome_scale.centre
+
+    def _mean_terms(self, at: Array) -> Array:
+        def sums(rows: Rows) -> Array:
+            score = self._model.density(at[None], rows, self._model.parameters(rows)) / self._typical
+            return np.array([rows.weight @ score, rows.weight @ score**2])
+
+        return _terms(self._sample.dose_scale(at), *self._sample.chunks_for(len(at)).total(sums) / len(self._sample))
+
+    def _values(self, at: Array) -> Array:
+        return self._sample.outcome_scale.centre + self._coefficients @ self._mean_terms(at)
+
+    def _spread(self, at: Array) -> Array:
+        sample, mean_terms, slopes = self._sample, self._mean_terms(at), self._coefficients
+        loadings, mean = self._inverse @ mean_terms, slopes[3:] @ mean_terms[3:]
+        linear, square = (slopes[3] + slopes[5] * sample.dose_scale(at)) / self._typical, slopes[4] / self._typical**2
+
+        def influence(rows: Rows, parameters: Array) -> Array:
+            (terms, outcome), density = (
+                self._features(rows, parameters),
+                self._model.density(at[None], rows, parameters),
+            )
+            values = (terms * (outcome - terms @ slopes)[:, None]) @ loadings - mean
+            values += density * (linear + square * density)
+            values *= (rows.weight / len(sample))[:, None]
+            return values
+
+        return _two_stage_root(sample, sample.chunks_for(len(at)), self._model, influence)
+
+    def uncertainty(self) -> tuple[Shape, None]:
+        return Differenced.over(self._sample, self._spread, 1e-3), None
+
+
+def _terms(dose: Array, score: Array, square: Array) -> Array:
+    return np.array([np.ones(len(dose)), dose, dose**2, score, square, dose * score])
+
+
+_SURFACES: dict[str, type[_Spline] | type[_Quadratic]] = {"spline": _Spline, "quadratic": _Quadratic}

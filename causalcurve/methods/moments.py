@@ -1,0 +1,42 @@
+"""The options of the methods that balance moments."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from causalcurve.balancing.constraints import Constraints
+from causalcurve.balancing.programme import Programme
+from causalcurve.core.sample import Sample
+from causalcurve.methods.weighted import WeightingMethod
+from causalcurve.options import check_between, check_choice, check_whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class MomentBalancing(WeightingMethod):
+    moments: int = 1
+    dose_moments: int = 1
+    interactions: bool = False
+    tolerance: float = 0
+    max_weight: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole("moments", self.moments, 1, 3)
+        check_whole("dose_moments", self.dose_moments, 1, 3)
+        check_choice("interactions", self.interactions, (True, False))
+        check_between("tolerance", self.tolerance, 0, 1, ends="[]")
+        if self.max_weight is not None:
+            check_between("max_weight", self.max_weight, 1)
+
+    def programme(self, sample: Sample, divergence: Literal["entropy", "variance"]) -> Programme:
+        constraints = Constraints(sample, self.moments, self.dose_moments, self.interactions)
+        return Programme(constraints, divergence, self.tolerance, self.max_weight)
+
+    def describe(self) -> dict[str, str]:
+        parts = {
+            f"covariate moments: {self.moments}": True,
+            f"dose moments: {self.dose_moments}": True,
+            "interactions": self.interactions,
+            f"correlations within {self.tolerance:g}": self.tolerance,
+            f"weights at most {self.max_weight}": self.max_weight,
+        }
+        return {"Constraints": ", ".join(part for part, holds in parts.items() if holds)}

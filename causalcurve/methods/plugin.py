@@ -1,0 +1,80 @@
+"""The outcome model alone, averaged over the rows: Ding and Xu's (2023) naive machine learning."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.estimate import Differenced, Estimate, Resampling, Shape
+from causalcurve.core.sample import Sample
+from causalcurve.inference.resampling import refit_each
+from causalcurve.learners import as_learner, learner_name
+from causalcurve.learners.crossfit import CrossFit, held_out_residuals, outcome_training
+from causalcurve.methods.base import Method, Run
+from causalcurve.options import check_whole
+
+ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of the doses
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlugIn(Method):
+    """Fit the outcome on the dose and the covariates, and average the predictions at each dose.
+
+    Nothing corrects the learner's bias. Intervals come from 50 bootstrap refits, made on first request.
+
+    Parameters
+    ----------
+    learner
+        A learner's name, or any scikit-learn regressor.
+    folds
+        The number of folds for cross-fitting. With 1 there is none.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> design = cc.simulate.colangelo_lee(500)
+    >>> fit = cc.dose_response(design.formula, design.data, cc.PlugIn(learner="lasso"))
+    >>> list(fit.tidy(intervals=False))
+    ['dose', 'estimate']
+    """
+
+    title = "Plug-in outcome model"
+
+    learner: Any = "stack"
+    folds: int = 1
+
+    def __post_init__(self) -> None:
+        as_learner(self.learner)
+        check_whole("folds", self.folds, 1, 100)
+
+    def estimate(self, sample: Sample, run: Run) -> Estimate:
+        outcome = self._fit(sample, run)
+        return Estimate(
+            curve=_average(sample, outcome),
+            spread=None,
+            refit=partial(refit_each, partial(self._curve, Run(run.seed))),
+            resampling=Resampling(batch=2, count=50),
+            freedom=sample.freedom(1),
+            sampling_only=True,
+            model=outcome.average,
+            residuals=partial(held_out_residuals, as_learner(self.learner), run.seed, (sample, outcome)),
+            facts={"Learner": learner_name(self.learner) + f", {len(outcome.models)} folds" * (self.folds > 1)},
+        )
+
+    def _fit(self, sample: Sample, run: Run) -> CrossFit:
+        return CrossFit.of(
+            as_learner(self.learner), outcome_training(sample, self.folds, run.seed), self.folds, run.progress
+        )
+
+    def _curve(self, run: Run, sample: Sample) -> Shape:
+        return _average(sample, self._fit(sample, run))
+
+
+def _average(sample: Sample, outcome: CrossFit) -> Shape:
+    mean = partial(_mean_curve, sample, outcome)
+    return mean if outcome.smooth else Differenced.over(sample, mean, ROUGH_STEP)
+
+
+def _mean_curve(sample: Sample, outcome: CrossFit, at: Array, order: int = 0) -> Array:
+    chunks = sample.chunks_for(len(at), cached=False)
+    return chunks.total(lambda rows: rows.weight @ outcome.curves(rows, at, order)) / len(sample)

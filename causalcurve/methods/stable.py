@@ -1,0 +1,28 @@
+"""Stable balancing weights (Greifer 2020)."""
+
+from dataclasses import dataclass
+
+from causalcurve.balancing.weightings import balance
+from causalcurve.core.sample import Sample
+from causalcurve.inference.influence import Weighting
+from causalcurve.methods.moments import MomentBalancing
+
+
+@dataclass(frozen=True, kw_only=True)
+class StableBalancing(MomentBalancing):
+    """The weights of least variance, and so the largest effective sample, that meet entropy balancing's constraints.
+
+    Many can be nearly zero. The options are those of `EntropyBalancing`, without ``solver``.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> formula, nhefs = "~ dose(smkintensity82_71) + age + smokeintensity", cc.datasets.nhefs()
+    >>> cc.balance_weights(formula, nhefs, cc.StableBalancing()).ess > cc.balance_weights(formula, nhefs, "ebal").ess
+    True
+    """
+
+    title = "Stable balancing weights"
+
+    def weigh(self, sample: Sample) -> Weighting:
+        return balance(sample, self.programme(sample, "variance"), fast=False)

@@ -1,0 +1,1 @@
+"""Models of the dose given the covariates: the generalised propensity score."""

@@ -1,0 +1,49 @@
+"""Hirano and Imbens's check of the score: does blocking on it make each dose group look like the rest?"""
+
+import numpy as np
+import pandas as pd
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.doses import Doses
+from causalcurve.core.sample import Rows, Sample
+from causalcurve.propensity.models import DoseModel
+
+GROUPS = 3
+BLOCKS = 5
+
+
+def block_balance(sample: Sample, model: DoseModel) -> pd.DataFrame:
+    """For each dose group and covariate, the t statistic of the group against the rest, before and within blocks."""
+    rows, tables = sample.rows, []
+    group = np.searchsorted(sample.doses.quantile(np.arange(1, GROUPS) / GROUPS), rows.dose)
+    for number in np.unique(group):
+        member = group == number
+        doses = Doses.of(rows.dose[member], rows.weight[member])
+        median = doses.quantile([[0.5]])
+        score = sample.chunks.stack(lambda part, at=median: model.density(at, part, model.parameters(part))[:, 0])  # type: ignore[misc]
+        # Rows that score above every member fall in a block of their own, which has no members and so drops out.
+        block = np.searchsorted(
+            Doses.of(score[member], rows.weight[member]).quantile(np.arange(1, BLOCKS + 1) / BLOCKS), score
+        )
+        before, after = (_blocked_t(sample, member, blocks) for blocks in (np.zeros_like(block), block))
+        label = f"{doses.low:.4g} to {doses.high:.4g}"
+        tables.append(pd.DataFrame({"term": sample.terms, "before": before, "after": after, "doses": label}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _blocked_t(sample: Sample, member: Array, block: Array) -> Array:
+    def sums(rows: Rows) -> tuple[Array, ...]:
+        cells = (2 * block + member)[rows.position] == np.arange(2 * BLOCKS + 2)[:, None]
+        weights, values = cells * rows.weight, sample.covariate_scale(rows.covariates)
+        return weights.sum(axis=1), (weights**2).sum(axis=1), weights @ values, weights @ values**2
+
+    total, squares, first, second = (part.reshape(BLOCKS + 1, 2, -1) for part in sample.chunks.total(sums))
+    size = total**2 / np.maximum(squares, 1e-300)
+    usable = (size > 1.5).all(axis=(1, 2))
+    total, size, first, second = total[usable], size[usable], first[usable], second[usable]
+    mean = first / total
+    variance = ((second / total - mean**2) / (size - 1)).sum(axis=1)
+    share = total.sum(axis=1)
+    return (share * (mean[:, 1] - mean[:, 0])).sum(axis=0) / np.sqrt(
+        np.maximum((share**2 * variance).sum(axis=0), 1e-12)
+    )

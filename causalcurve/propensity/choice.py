@@ -1,0 +1,74 @@
+"""Fit the dose model that the user named, or the one with the best held-out likelihood."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from causalcurve.core.linear import LinearDesign
+from causalcurve.core.sample import Sample
+from causalcurve.errors import CausalCurveError
+from causalcurve.learners import LEARNERS, as_learner
+from causalcurve.options import check_choice
+from causalcurve.propensity.models import FOLDS, DoseModel, Gamma, Known, LocationScale, Normal
+
+JUDGING_ROWS = 20_000
+
+Fitter = Callable[[Sample], DoseModel]
+
+_PARAMETRIC: dict[str, Callable[[Sample, LinearDesign], DoseModel]] = {
+    "normal": Normal.fit,
+    "lognormal": partial(Normal.fit, logged=True),
+    "gamma": Gamma.fit,
+}
+
+
+def check_dose_model(given: Any) -> None:
+    if not _is_density(given) and (isinstance(given, str) or not hasattr(given, "fit")):
+        check_choice("dose_model", given, ["auto", *_PARAMETRIC, *LEARNERS])
+
+
+def _is_density(given: Any) -> bool:
+    return callable(given) and not hasattr(given, "fit")
+
+
+def fit_dose_model(given: Any, sample: Sample, seed: int) -> tuple[DoseModel, Fitter]:
+    """The model, and how to refit it."""
+    fitter: Fitter
+    if _is_density(given):
+        fitter = partial(Known, given)
+    elif not isinstance(given, str) or given in LEARNERS:
+        fitter = partial(LocationScale.fit, learner=as_learner(given), seed=seed)
+    elif given == "auto":
+        return _best(sample, seed)
+    else:
+        fitter = partial(_fit_parametric, given, LinearDesign.of(sample))
+    return fitter(sample), fitter
+
+
+def _fit_parametric(name: str, design: LinearDesign, sample: Sample) -> DoseModel:
+    return _PARAMETRIC[name](sample, design)
+
+
+def _best(sample: Sample, seed: int) -> tuple[DoseModel, Fitter]:
+    rows = sample.rows[:: 1 + len(sample) // JUDGING_ROWS]
+    fold = sample.folds(FOLDS, seed)[rows.unit]
+    scores: dict[str, float] = {}
+    for name in _PARAMETRIC:
+        with suppress(CausalCurveError):  # too many covariates, or a dose that is not positive
+            design, total = LinearDesign.of(sample), 0.0
+            for held in fold == np.unique(fold)[:, None]:
+                model = _fit_parametric(name, design, replace(sample, rows=rows[~held]))
+                total += rows.weight[held] @ model.log_likelihood(rows[held])
+            scores[name] = total
+
+    logged = max(scores.get("lognormal", -np.inf), scores.get("gamma", -np.inf)) > scores.get("normal", np.inf)
+    flexible = partial(LocationScale.fit, learner=as_learner("stack"), seed=seed, logged=logged)
+    model = flexible(sample)
+    # The kernel density has seen these rows, which is worth about one unit of likelihood for each of its bumps.
+    if rows.weight @ model.log_likelihood(rows) - 4 * len(rows) ** 0.2 > max(scores.values(), default=-np.inf):
+        return model, flexible
+    return fit_dose_model(max(scores, key=scores.__getitem__), sample, seed)

@@ -1,0 +1,263 @@
+"""Fitted dose models. Each gives every row two parameters, a location and a log spread, that fix its density."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.doses import Doses
+from causalcurve.core.linear import LinearDesign
+from causalcurve.core.sample import Rows, Sample
+from causalcurve.errors import CausalCurveError, counted
+from causalcurve.inference.influence import Linearised
+from causalcurve.learners.base import Learner
+from causalcurve.learners.crossfit import CrossFit, dose_training, outcome_training
+
+FOLDS = 5
+DENSITY_NODES = 2048
+
+
+class DoseModel(ABC):
+    name: str
+    logged = False  # the density is that of the log dose
+    spread_varies = False
+
+    @abstractmethod
+    def parameters(self, rows: Rows) -> Array: ...
+
+    @abstractmethod
+    def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
+        """A row for each row. `dose` is one column of the rows' own doses, or one row of doses for them all."""
+
+    def linearise(self, rows: Rows) -> Linearised | None:
+        """`log_gradient` here is d location / d coefficients. The last equation is that of a common log spread."""
+        return None
+
+    def log_likelihood(self, rows: Rows) -> Array:
+        density = self.density(rows.dose[:, None], rows, self.parameters(rows))[:, 0]
+        return np.log(np.maximum(density / rows.dose if self.logged else density, 1e-300))
+
+
+def _transformed(dose: Array, logged: bool) -> Array:
+    return np.log(dose) if logged else dose
+
+
+def _require_positive(sample: Sample, name: str) -> None:
+    if sample.doses.low <= 0:
+        raise CausalCurveError(
+            f"A {name} dose model needs positive doses, and {sample.ledger.dose} is not in "
+            f"{counted(int((sample.rows.dose <= 0).sum()), 'row')}. Leave dose_model to be chosen."
+        )
+
+
+def _linearised(
+    design: Array,
+    rows: Rows,
+    score: Array,
+    information: Array,
+    spread_score: Array,
+    spread_information: float,
+    ridge: float = 0,
+) -> Linearised:
+    def jacobian() -> Array:
+        matrix = np.pad(weighted_gram(design, rows.weight * information) + ridge * np.eye(design.shape[1]), (0, 1))
+        matrix[-1, -1] = rows.weight.sum() * spread_information
+        return -matrix
+
+    return Linearised(np.column_stack([design * score[:, None], spread_score]) * rows.weight[:, None], design, jacobian)
+
+
+@dataclass(frozen=True, eq=False)
+class _Linear(DoseModel):
+    design: LinearDesign
+    coefficients: Array
+    log_spread: float
+
+    def parameters(self, rows: Rows) -> Array:
+        return np.column_stack([self.design(rows.covariates) @ self.coefficients, np.full(len(rows), self.log_spread)])
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(_Linear):
+    """The location is in units of `unit`, so that it has the same size in any units of dose."""
+
+    unit: float
+    origin: float
+    logged: bool = False
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "log-normal" if self.logged else "normal"
+
+    @classmethod
+    def fit(cls, sample: Sample, design: LinearDesign, logged: bool = False) -> "Normal":
+        from statsmodels.regression.linear_model import WLS
+
+        if logged:
+            _require_positive(sample, "log-normal")
+        rows, dose = sample.rows, _transformed(sample.rows.dose, logged)
+        origin, unit = dose.mean(), dose.std()
+        fit = WLS((dose - origin) / unit, design(rows.covariates), weights=rows.weight, hasconst=True).fit()
+        variance = np.average(fit.resid**2, weights=rows.weight) * sample.repeats / (sample.repeats - design.size)
+        return cls(design, fit.params, np.log(variance + 1e-300) / 2, unit, origin, logged)
+
+    def _standard(self, dose: Array, parameters: Array) -> Array:
+        standard = (_transformed(dose, self.logged) - self.origin) / self.unit - parameters[:, :1]
+        standard *= np.exp(-parameters[:, 1:])
+        return standard
+
+    def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
+        exponent = self._standard(dose, parameters)
+        exponent *= exponent
+        exponent *= -0.5
+        exponent -= parameters[:, 1:] + np.log(self.unit * np.sqrt(2 * np.pi))
+        return np.exp(exponent, out=exponent)
+
+    def linearise(self, rows: Rows) -> Linearised:
+        residual = self._standard(rows.dose[:, None], self.parameters(rows))[:, 0]
+        information = np.full(len(rows), np.exp(-self.log_spread))
+        return _linearised(self.design(rows.covariates), rows, residual, information, residual**2 - 1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(_Linear):
+    """The location is the log of the mean, and the spread is the shape."""
+
+    name = "gamma"
+
+    @classmethod
+    def fit(cls, sample: Sample, design: LinearDesign) -> "Gamma":
+        from scipy.optimize import brentq
+        from statsmodels.genmod import families
+        from statsmodels.genmod.generalized_linear_model import GLM
+
+        _require_positive(sample, "gamma")
+        rows, unit = sample.rows, sample.rows.dose.mean()
+        model = GLM(
+            rows.dose / unit,
+            design(rows.covariates),
+            families.Gamma(families.links.Log()),
+            var_weights=rows.weight + 1e-12,
+        )
+        fit = model.fit(tol=1e-10, maxiter=300, tol_criterion="params", wls_method="pinv")
+        if not fit.converged:
+            raise CausalCurveError("The gamma model of the dose did not converge. Leave dose_model to be chosen.")
+        ratio = rows.dose / unit / fit.mu
+        gap = max(np.average(ratio - 1 - np.log(ratio), weights=rows.weight), 1e-13)
+        log_shape = brentq(lambda log_shape: log_shape - special.digamma(np.exp(log_shape)) - gap, -20, 32)
+        return cls(design, fit.params + np.log(unit) * np.eye(design.size)[0], log_shape)
+
+    def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
+        shape, log_ratio = np.exp(parameters[:, 1:]), np.log(dose) - parameters[:, :1]
+        return np.exp(shape * (parameters[:, 1:] + log_ratio - np.exp(log_ratio)) - special.gammaln(shape)) / dose
+
+    def linearise(self, rows: Rows) -> Linearised:
+        ratio, shape = rows.dose / np.exp(self.parameters(rows)[:, 0]), np.exp(self.log_spread)
+        score = self.log_spread + 1 - special.digamma(shape) + np.log(ratio) - ratio
+        information = float(shape * special.polygamma(1, shape) - 1)
+        return _linearised(self.design(rows.covariates), rows, ratio - 1, ratio, score, information)
+
+
+@dataclass(frozen=True, eq=False)
+class LocationScale(DoseModel):
+    """A cross-fitted mean and spread, and a kernel density of the standardised residuals."""
+
+    spread_varies = True
+
+    values: Array  # each row's parameters
+    unit: float
+    origin: float
+    nodes: Array
+    heights: Array
+    design: LinearDesign | None
+    logged: bool = False
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"location-scale{' on the log dose' * self.logged}"
+
+    @classmethod
+    def fit(
+        cls, sample: Sample, learner: Learner, seed: int, *, logged: bool = False, blur: float = 0
+    ) -> "LocationScale":
+        """`blur` is the least bandwidth of the density, in the dose's units."""
+        from scipy.ndimage import gaussian_filter1d
+
+        training, dose = outcome_training(sample, FOLDS, seed), _transformed(sample.rows.dose, logged)
+        origin, unit = dose.mean(), dose.std()
+
+        def held_out(target: Array) -> Array:
+            fit = CrossFit.of(learner, dose_training(training, target), FOLDS)
+            return sample.chunks.stack(lambda rows: fit.predict(rows, with_dose=False))
+
+        location = held_out((dose - origin) / unit)
+        residual = (dose - origin) / unit - location
+        typical = np.abs(residual).mean()
+        spread = np.maximum(held_out(np.abs(residual)), 0.2 * typical) + 1e-12
+        standard = residual / spread
+        low, lower, upper, high = Doses.of(standard, training.weight).quantile([0, 0.25, 0.75, 1])
+        bandwidth = max(0.7 * max(upper - lower, 0.3) * len(sample) ** -0.2, blur / unit / typical)
+        heights, edges = np.histogram(
+            standard, DENSITY_NODES, (low - 5 * bandwidth, high + 5 * bandwidth), weights=training.weight, density=True
+        )
+        heights = gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]), mode="constant")
+        design = LinearDesign.of(sample) if LinearDesign.fits(sample) else None
+        return cls(
+            np.column_stack([location, np.log(spread)]),
+            unit,
+            origin,
+            (edges[1:] + edges[:-1]) / 2,
+            heights,
+            design,
+            logged,
+        )
+
+    def parameters(self, rows: Rows) -> Array:
+        return self.values[rows.position]
+
+    def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
+        spread = np.exp(parameters[:, 1:])
+        standard = ((_transformed(dose, self.logged) - self.origin) / self.unit - parameters[:, :1]) / spread
+        return np.interp(standard, self.nodes, self.heights) / (spread * self.unit)
+
+    def linearise(self, rows: Rows) -> Linearised | None:
+        """A learner has no equations. It is taken to respond to a row as a ridge regression on the covariates would."""
+        if self.design is None:
+            return None
+        residual = (_transformed(rows.dose, self.logged) - self.origin) / self.unit - self.parameters(rows)[:, 0]
+        ridge, none = self.design.size * len(rows) / len(self.values), np.zeros(len(rows))
+        return _linearised(self.design(rows.covariates), rows, residual, none + 1, none, 1, ridge)
+
+
+@dataclass(frozen=True, eq=False)
+class Known(DoseModel):
+    """The user's own density. Its mean and spread, found by quadrature, serve as parameters."""
+
+    name = "given density"
+    spread_varies = True
+
+    function: Callable[..., Array]
+    sample: Sample
+
+    def parameters(self, rows: Rows) -> Array:
+        nodes = self.sample.doses.nodes()
+        chance = self.density(nodes[None], rows, np.empty(0)) * np.gradient(nodes) + 1e-300
+        chance /= chance.sum(axis=1, keepdims=True)
+        standard = self.sample.dose_scale(nodes)
+        mean = chance @ standard
+        return np.column_stack([mean, np.log(np.maximum(chance @ standard**2 - mean**2, 1e-12)) / 2])
+
+    def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
+        import pandas as pd
+
+        covariates = pd.DataFrame(rows.covariates, columns=self.sample.terms)
+        columns = np.broadcast_to(dose, (len(rows), dose.shape[1])).T
+        density = np.array([self.function(column.copy(), covariates) for column in columns], dtype=float).T
+        if density.shape != columns.T.shape or not (np.isfinite(density) & (density >= 0)).all():
+            raise CausalCurveError(
+                "dose_model(dose, covariates) must return a finite, non-negative density for each row."
+            )
+        return density
