@@ -96,6 +96,7 @@ class Sample:
     covariate_scale: Scale
     units: int
     repeats: float  # the rows that whole-number sampling weights stand for; otherwise the rows
+    shared_units: Array | None = None  # where clusters span groups: each unit's number among those of all groups
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -52,8 +52,12 @@ def cross_product(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple
 
     if not sample.clustered:
         return chunks.total(lambda chunk: square(scores(chunk)[1]))
+    return square(_cluster_rows(sample, chunks, scores))
+
+
+def _cluster_rows(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
     units, sums = zip(*chunks.collect(lambda chunk: unit_sums(*scores(chunk))), strict=True)
-    return square(unit_sums(np.concatenate(units), np.concatenate(sums))[1]) * sample.units / (sample.units - 1)
+    return unit_sums(np.concatenate(units), np.concatenate(sums))[1] * np.sqrt(sample.units / (sample.units - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,4 +85,7 @@ class Sandwich:
 
 def influence_root(sample: Sample, chunks: Chunks[T], influence: Callable[[T], tuple[Array, Array]]) -> Array:
     """A root of the covariance, from a chunk's units and its rows' complete influence values."""
+    if sample.shared_units is not None:
+        # Clusters that other groups share keep a row each, from which the covariance between groups follows.
+        return _cluster_rows(sample, chunks, influence)
     return matrix_root(cross_product(sample, chunks, influence))

@@ -58,7 +58,8 @@ def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, work
 
 def _refit_batch(sample: Sample, refit: Callable[[Sample], Shape], batch: range, seed: int) -> Shape:
     # Unlike draws with replacement, exponential weights never lose a rare category or put one row in two folds.
-    draws = np.array([np.random.default_rng([seed, number]).standard_exponential(sample.units) for number in batch])
+    keys = np.arange(sample.units) if sample.shared_units is None else sample.shared_units
+    draws = np.array([np.random.default_rng([seed, one]).standard_exponential(keys[-1] + 1)[keys] for one in batch])
     unit_weight = np.bincount(sample.rows.unit, sample.rows.weight)
     draws *= (len(sample) / (draws @ unit_weight))[:, None]
     return refit(sample.assign(weight=lambda rows: rows.weight * draws.take(rows.unit, axis=1)))
