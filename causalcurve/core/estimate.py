@@ -47,6 +47,7 @@ class Estimate:
     freedom: float
     bias: Shape | None = None
     resampling: Resampling = field(default_factory=Resampling)
+    unshrunk: Callable[[], "Estimate"] | None = None  # for tests, where the data chose how much to smooth `curve`
     link: Family = field(default_factory=Family)  # the scale on which intervals for the level are symmetric
     piles: Array = field(default_factory=lambda: np.empty(0))  # doses that were given a level of their own
     weighted: Sample | None = None  # the sample with the method's balancing weights

@@ -14,7 +14,7 @@ from causalcurve.core.sample import Rows, Sample
 from causalcurve.inference.influence import Sandwich
 from causalcurve.inference.resampling import refit_each
 from causalcurve.smoothers.regression import Regression
-from causalcurve.smoothers.spline import penalised_regression
+from causalcurve.smoothers.spline import penalised_regression, unshrunk_estimate
 
 Kernel = Callable[[Rows], Array]  # each row's weight in the curve, one row of the result a dose
 
@@ -36,6 +36,7 @@ def linear_estimate(sample: Sample, sandwich: Sandwich, fit: Callable[[Sample], 
         curve=Differenced.over(sample, fitted.values),
         spread=Differenced.over(sample, inference.spread),
         bias=Differenced.over(sample, inference.bias),
+        unshrunk=partial(unshrunk_estimate, sample, sandwich, np.empty(0)),
         refit=partial(refit_each, partial(_curve, fit)),
         freedom=sample.freedom(pilot.freedom),
         facts={"Smoother": about},

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -67,6 +68,7 @@ class Spline(Smoother):
             curve=fit.curve,
             spread=Propagated(fit.curve, sandwich.root(fit.influence)),
             bias=Propagated(fit.curve, fit.bias_root) if self.knots is None else None,
+            unshrunk=partial(unshrunk_estimate, sample, sandwich, piles) if self.knots is None else None,
             refit=fit.refit,
             resampling=VECTORISED,
             freedom=sample.freedom(fit.freedom),
@@ -74,6 +76,15 @@ class Spline(Smoother):
             piles=piles,
             facts={"Smoother": description},
         )
+
+
+def unshrunk_estimate(sample: Sample, sandwich: Sandwich, piles: Array) -> Estimate:
+    """Least squares on every other knot. The outcome has no say in its smoothing, so tests on it keep their size."""
+    knots = place_knots(sample.doses.without(piles), len(sample))
+    knots = knots[np.linspace(0, len(knots) - 1, max(len(knots) // 2, min(len(knots), 5))).round().astype(int)]
+    fit = Regression.fit(sample, NaturalSpline(knots, piles), Family(), None)
+    spread = Propagated(fit.curve, sandwich.root(fit.influence))
+    return Estimate(curve=fit.curve, spread=spread, refit=fit.refit, freedom=sample.freedom(fit.freedom))
 
 
 def penalised_regression(sample: Sample, family: Family, piles: Array) -> Regression:
