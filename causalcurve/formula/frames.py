@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError, suggest
 
 MOST_CODES = 20
@@ -67,6 +68,11 @@ def tidy_column(column: pd.Series) -> pd.Series:
     # Spaces round a value and blank cells are accidents of typing, not categories.
     labels = np.array([*(str(level).strip() or None for level in levels), None], dtype=object)
     return pd.Series(labels[codes], name=column.name, dtype=object)
+
+
+def complete_column(column: pd.Series, used: Array) -> pd.Series:
+    column = column if used.all() else column[used].reset_index(drop=True)
+    return column.astype(bool) if isinstance(column.dtype, pd.BooleanDtype) else column
 
 
 def refuse_numbers_as_text(name: str, levels: pd.Index, *, codes_allowed: bool) -> None:

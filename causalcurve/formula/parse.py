@@ -1,6 +1,7 @@
 """Split a formula into its outcome, its dose and its covariate terms."""
 
 import ast
+import itertools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.formula.tokens import DOT, Aliases
 
 FORM = "y ~ dose(t) + x1 + x2"
+MOST_CROSSED = 200
 _DOSE_CALL = re.compile(r"(?<![\w.])dose\(")
 
 Term = tuple[str, ...]  # the code of the factors that are multiplied
@@ -45,8 +47,7 @@ def parse(formula: str, columns: Collection[str], reserved: Collection[str | Non
     dose = _dose_argument(dose_term[0])
     taken = {*aliases.columns_in(f"{outcome} {dose}"), *reserved}
     if DOT in right:
-        rest = [aliases.column(name) for name in columns if name not in taken]
-        terms = _terms(right.replace(DOT, f"({' + '.join(rest) or 1})"), formula)
+        terms = _expand_dot(right, [aliases.column(name) for name in columns if name not in taken], formula)
     parsed = Parsed(aliases, outcome, dose, [term for term in terms if term != dose_term])
     _check_roles(parsed)
     return parsed
@@ -63,6 +64,25 @@ def _terms(side: str, formula: str) -> list[Term]:
             "with backticks round names that hold spaces or symbols."
         ) from None
     return [tuple(term) for term in factors if term]
+
+
+def _expand_dot(side: str, rest: list[str], formula: str) -> list[Term]:
+    """Parsing is quadratic in the terms, so one column stands in for each run of those that only the dot names."""
+
+    def expanded(names: Collection[str]) -> list[Term]:
+        return _terms(side.replace(DOT, f"({' + '.join(names) or 1})"), formula)
+
+    if any({"_a", "_b"} <= set(term) for term in expanded(["_a", "_b"])):
+        if len(rest) > MOST_CROSSED:
+            raise CausalCurveError(
+                f"The formula crosses {len(rest):,} columns with each other, and the limit is {MOST_CROSSED}. "
+                "Name the columns that interact."
+            )
+        return expanded(rest)
+    named = set(re.findall(r"\w+", side))
+    runs = [list(run) for _, run in itertools.groupby(rest, lambda name: name in named and name)]
+    members = {run[0]: run for run in runs}
+    return [full for term in expanded(members) for full in itertools.product(*(members.get(c, [c]) for c in term))]
 
 
 def _outcome(left: str, formula: str) -> str | None:

@@ -1,14 +1,18 @@
 """Check the variables that have a role of their own: outcome, dose, sampling weights and clusters."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.family import Binomial, Family, Poisson
 from causalcurve.errors import CausalCurveError, counted, listing
-from causalcurve.formula.frames import refuse_numbers_as_text, truth_values
+from causalcurve.formula.frames import refuse_numbers_as_text, tidy_column, truth_values
 from causalcurve.formula.terms import Evaluator, is_categorical
 from causalcurve.options import check_choice
+
+MOST_GROUPS = 20
 
 
 def _vector(evaluator: Evaluator, code: str, role: str, value: object) -> Array:
@@ -83,6 +87,21 @@ def read_weights(column: pd.Series) -> Array:
                 "Correct or remove those rows."
             )
     return weight
+
+
+def read_labels(column: pd.Series) -> pd.Series:
+    """Names of clusters or groups. Whole numbers stay as they are: as floats, long identifiers would merge."""
+    return column if column.dtype.kind in "iuM" else tidy_column(column)
+
+
+def read_groups(column: pd.Series) -> tuple[Array, list[Any]]:
+    group, names = pd.factorize(column, sort=True)
+    if not 2 <= len(names) <= MOST_GROUPS:
+        raise CausalCurveError(
+            f"by={column.name!r} makes {counted(len(names), 'group')}, and must make 2 to {MOST_GROUPS}. "
+            "Cut a continuous variable into a few groups first, as with pd.qcut."
+        )
+    return group, names.tolist()
 
 
 def read_clusters(column: pd.Series) -> Array:

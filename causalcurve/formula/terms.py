@@ -4,8 +4,9 @@ import ast
 import functools
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from causalcurve.core.arrays import Array
-from causalcurve.errors import CausalCurveError, counted
+from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula.frames import refuse_numbers_as_text
 from causalcurve.formula.parse import Term
 from causalcurve.formula.tokens import Aliases
@@ -57,9 +58,23 @@ class Block:
         return self.values == number if self.categorical else self.values[:, number]
 
 
+@dataclass
+class Learned:
+    """What it takes to evaluate a factor on new rows as on the old."""
+
+    state: dict[str, Any] = field(default_factory=dict)  # of transforms such as scale() and ns()
+    levels: pd.Index | None = None
+
+
 class Evaluator:
-    def __init__(self, aliases: Aliases, columns: Mapping[str, pd.Series], rows: int) -> None:
+    """`learned` is what the fit's own rows taught each factor. Without it, these rows teach."""
+
+    def __init__(
+        self, aliases: Aliases, columns: Mapping[str, pd.Series], rows: int, learned: dict[str, Learned] | None = None
+    ) -> None:
         self.label = aliases.label
+        self.learned = defaultdict(Learned, learned or {})
+        self._learning = learned is None
         self._rows = rows
         self._names = {alias: columns[name] for alias, name in aliases.columns.items() if name in columns}
         self._names |= aliases.objects | _ELEMENTWISE
@@ -71,7 +86,7 @@ class Evaluator:
         try:
             with np.errstate(all="ignore"):
                 python = ast.unparse(_Vectorise().visit(ast.parse(code, mode="eval")))
-                value = stateful_eval(python, self._names, None, None, None)
+                value = stateful_eval(python, self._names, None, self.learned[code].state, None)
         except Exception as error:
             raise CausalCurveError(f"{self.label(code)} cannot be computed: {self.label(str(error))}") from error
         value = getattr(value, "__wrapped__", value)
@@ -91,9 +106,9 @@ class Evaluator:
             )
         return numbers
 
-    def matrix(self, terms: list[Term]) -> tuple[Array, list[str], list[Term | None]]:
-        """The covariate columns, their names, and for a column of a categorical term, that term."""
-        blocks = [[self._block(code) for code in term] for term in terms]
+    def matrix(self, terms: list[Term]) -> tuple[Array, list[str], list[Term]]:
+        """The covariate columns, their names, and the term that made each."""
+        blocks = [[self.block(code) for code in term] for term in terms]
         width = sum(math.prod(len(block.names) for block in term) for term in blocks)
         if width > MOST_COLUMNS or width * self._rows > MOST_CELLS:
             raise CausalCurveError(
@@ -102,7 +117,7 @@ class Evaluator:
             )
         matrix = np.empty((self._rows, width), order="F")
         names: list[str] = []
-        groups: list[Term | None] = []
+        sources: list[Term] = []
         for term, factors in zip(terms, blocks, strict=True):
             choices = [range(len(block.names)) for block in factors]
             if len(factors) == 1 and factors[0].categorical and len(choices[0]) == 2:
@@ -111,14 +126,18 @@ class Evaluator:
                 pairs = list(zip(factors, choice, strict=True))
                 matrix[:, len(names)] = functools.reduce(np.multiply, (block.column(at) for block, at in pairs))
                 names.append(":".join(block.names[at] for block, at in pairs))
-                groups.append(term if any(block.categorical for block in factors) else None)
-        return matrix, names, groups
+                sources.append(term)
+        return matrix, names, sources
 
-    def _block(self, code: str) -> Block:
+    def block(self, code: str) -> Block:
         if code not in self._blocks:
             value, label = self.evaluate(code), self.label(code)
-            if is_categorical(value):
-                self._blocks[code] = self._levels(label, value)
+            if self._learning and is_categorical(value):
+                self.learned[code].levels = self._levels(label, value)
+            if (levels := self.learned[code].levels) is not None:
+                self._blocks[code] = _indicators(label, value, levels)
+            elif is_categorical(value):
+                raise CausalCurveError(f"{label} held numbers in the fit, but holds text here. Convert it to numbers.")
             else:
                 numbers = self.numbers(code, value).reshape(self._rows, -1)
                 width = numbers.shape[1]
@@ -127,7 +146,7 @@ class Evaluator:
                 )
         return self._blocks[code]
 
-    def _levels(self, label: str, value: Any) -> Block:
+    def _levels(self, label: str, value: Any) -> pd.Index:
         category = pd.Categorical(value).remove_unused_categories()
         levels = category.categories
         if not isinstance(value.dtype, pd.CategoricalDtype):
@@ -139,8 +158,19 @@ class Evaluator:
             )
         if undefined := (category.codes < 0).sum():
             raise CausalCurveError(f"{label} is undefined in {counted(undefined, 'row')}. Remove those rows.")
-        names = [f"{label}[{level:.15g}]" if isinstance(level, float) else f"{label}[{level}]" for level in levels]
-        return Block(names, category.codes, categorical=True)
+        return levels
+
+
+def _indicators(label: str, value: Any, levels: pd.Index) -> Block:
+    category = pd.Categorical(value)
+    codes = np.r_[levels.get_indexer(category.categories), -1][category.codes]
+    if (codes < 0).any():
+        raise CausalCurveError(
+            f"{label} has the level {category[codes < 0].tolist()[0]!r}, which the fit never saw. Remove those rows, "
+            f"or recode them as one of {listing(list(map(repr, levels)))}."
+        )
+    names = [f"{label}[{level:.15g}]" if isinstance(level, float) else f"{label}[{level}]" for level in levels]
+    return Block(names, codes, categorical=True)
 
 
 def is_categorical(value: Any) -> bool:

@@ -1,0 +1,132 @@
+"""From evaluated rows to a Sample: of all of them, of a range of doses, or of each group."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.doses import Doses
+from causalcurve.core.family import Family
+from causalcurve.core.sample import Ledger, Rows, Sample, Scale, chunks_of
+from causalcurve.errors import CausalCurveError, counted
+from causalcurve.formula.design import Design
+from causalcurve.formula.groups import InGroup
+from causalcurve.formula.redundancy import redundant_columns
+from causalcurve.formula.roles import at_most_two_values
+
+FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A sample, and how its covariates relate to the columns that the formula makes."""
+
+    sample: Sample
+    design: Design
+    kept: list[int]  # the design's columns that the sample holds
+    constant: list[int]
+    scale: Scale  # of all the design's columns
+    untrimmed: Scale | None  # the same, before rows were trimmed by dose
+
+    def covariates(self, matrix: Array) -> Array:
+        """New rows of the design's columns, as the sample holds them."""
+        for column in self.constant:
+            value = self.scale.centre[column]
+            if not np.allclose(matrix[:, column], value, rtol=1e-9, atol=0):
+                raise CausalCurveError(
+                    f"{self.design.names[column]} was {value:g} in every row of the fit, which never saw another "
+                    "value or level. Remove the rows that have one."
+                )
+        return matrix[:, self.kept]
+
+    def columns_of(self, variable: str) -> Array:
+        """Which of the sample's covariates were made from a column of the data."""
+        return np.array([variable in self.design.variables[column] for column in self.kept], dtype=bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Complete rows, with their sampling weights as given and every column that the formula makes."""
+
+    rows: Rows
+    ledger: Ledger
+    family: Family
+    design: Design
+    untrimmed: Scale | None = None
+
+    def trimmed(self, limits: tuple[float, float] | None) -> "Draft":
+        if limits is None:
+            return self
+        inside = (limits[0] <= self.rows.dose) & (self.rows.dose <= limits[1])
+        draft = self._where(inside, f"the range {limits[0]:g} to {limits[1]:g} that trim keeps")
+        cause = {f"dose outside {limits[0]:g} to {limits[1]:g}": int((~inside).sum())}
+        ledger = replace(draft.ledger, dropped_rows=self.ledger.dropped_rows | cause)
+        return replace(draft, ledger=ledger, untrimmed=_scale(self.rows, "covariates"))
+
+    def split(self, by: str, group: Array, labels: list[Any], trim: tuple[float, float] | None) -> dict[Any, Part]:
+        spanning = (
+            sum(len(np.unique(self.rows.unit[group == n])) for n in range(len(labels))) > self.rows.unit.max() + 1
+        )
+        parts = {}
+        for number, label in enumerate(labels):
+            with InGroup(by, label):
+                parts[label] = self._where(group == number, "the group").trimmed(trim).finish(spanning=spanning)
+        return parts
+
+    def finish(self, *, spanning: bool = False) -> Part:
+        """Spends the draft: its covariates are rearranged in place."""
+        given, names = self.rows.weight, self.design.names
+        position = np.arange(len(given))
+        units, unit = np.unique(self.rows.unit, return_inverse=True) if self.ledger.cluster else (position, position)
+        rows = replace(self.rows, weight=given / given.mean(), unit=unit, position=position)
+        scale = _scale(rows, "covariates")
+        redundant = redundant_columns(rows, scale, names, self.design.categorical_terms, self.ledger.dose)
+        kept = [column for column in range(len(names)) if column not in redundant]
+        rows = replace(rows, covariates=_compact(rows.covariates, kept))
+        sample = Sample(
+            rows=rows,
+            ledger=replace(self.ledger, dropped_columns={names[at]: why for at, why in sorted(redundant.items())}),
+            terms=tuple(names[column] for column in kept),
+            two_valued=np.array([at_most_two_values(column) for column in rows.covariates.T], dtype=bool),
+            family=self.family,
+            doses=Doses.of(rows.dose, rows.weight),
+            dose_scale=_scale(rows, "dose"),
+            outcome_scale=_scale(rows, "outcome"),
+            covariate_scale=Scale(scale.centre[kept], scale.spread[kept]),
+            units=len(units),
+            repeats=float(given.sum()) if (given == np.round(given)).all() else len(rows),
+            shared_units=units if spanning else None,
+        )
+        constant = [column for column, why in redundant.items() if why == "constant"]
+        return Part(sample, self.design, kept, constant, scale, self.untrimmed)
+
+    def _where(self, kept: Array, name: str) -> "Draft":
+        rows, ledger = self.rows[kept], self.ledger
+        fault = None
+        if len(rows) < FEWEST_ROWS:
+            fault = f"{counted(len(rows), 'row')}, fewer than {FEWEST_ROWS}"
+        elif at_most_two_values(rows.dose):
+            fault = f"fewer than three values of {ledger.dose}"
+        elif ledger.outcome and not np.ptp(rows.outcome):
+            fault = f"a constant {ledger.outcome}"
+        elif not np.ptp(rows.unit):
+            fault = "only one cluster"
+        if fault:
+            raise CausalCurveError(f"No curve can be fitted in {name}, which has {fault}. Widen it, or leave it out.")
+        used = ledger.used.copy()
+        used[ledger.used] = kept
+        rows = replace(rows, covariates=np.asfortranarray(rows.covariates))
+        return replace(self, rows=rows, ledger=replace(ledger, used=used))
+
+
+def _scale(rows: Rows, field: str) -> Scale:
+    return Scale.of(chunks_of(rows).map(lambda chunk: (getattr(chunk, field), chunk.weight)))
+
+
+def _compact(matrix: Array, kept: list[int]) -> Array:
+    """The kept columns, moved up in place rather than copied."""
+    for target, source in enumerate(kept):
+        if target != source:
+            matrix[:, target] = matrix[:, source]
+    return matrix[:, : len(kept)]
