@@ -1,10 +1,11 @@
 """The causal effect of a continuous treatment, from an R-style formula."""
 
 from causalcurve import datasets, simulate
-from causalcurve.api import balance_weights, dose_response
+from causalcurve.api import balance_weights, compare, dose_response
 from causalcurve.errors import CausalCurveError, CausalCurveWarning
 from causalcurve.methods.entropy import EntropyBalancing
 from causalcurve.methods.unadjusted import Unadjusted
+from causalcurve.results.comparison import Comparison
 from causalcurve.results.curve import Curve
 from causalcurve.results.fit import Fit
 from causalcurve.results.weights import Weights
@@ -18,6 +19,7 @@ __all__ = [
     "GAM",
     "CausalCurveError",
     "CausalCurveWarning",
+    "Comparison",
     "Curve",
     "EntropyBalancing",
     "Fit",
@@ -26,6 +28,7 @@ __all__ = [
     "Unadjusted",
     "Weights",
     "balance_weights",
+    "compare",
     "datasets",
     "dose_response",
     "simulate",
