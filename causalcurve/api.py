@@ -3,6 +3,8 @@
 import inspect
 from collections import ChainMap
 from collections.abc import Mapping
+from contextlib import suppress
+from math import inf
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,11 +12,17 @@ from numpy.typing import ArrayLike
 from causalcurve.errors import CausalCurveError
 from causalcurve.methods import METHODS
 from causalcurve.methods.base import Method, Run
+from causalcurve.methods.capped import Capped
 from causalcurve.methods.unadjusted import Unadjusted
 from causalcurve.methods.weighted import WeightingMethod
-from causalcurve.options import check_whole, checked, resolve
-from causalcurve.results.analysis import Analysis, read_grid
+from causalcurve.options import check_between, check_whole, checked, resolve
+from causalcurve.results.analysis import Analysis
+from causalcurve.results.comparison import Comparison
+from causalcurve.results.curve import Curve
 from causalcurve.results.fit import Fit
+from causalcurve.results.grids import read_grid
+from causalcurve.results.study import Study
+from causalcurve.results.view import View
 from causalcurve.results.weights import Weights
 
 
@@ -27,7 +35,10 @@ def dose_response(
     grid: ArrayLike | None = None,
     weights: str | None = None,
     cluster: str | None = None,
+    by: str | None = None,
     family: str | None = None,
+    trim: tuple[float | None, float | None] | None = None,
+    cap: float | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> Fit:
@@ -46,9 +57,16 @@ def dose_response(
         The doses that tables and plots show. By default, 50 over the central 90% of doses.
     weights, cluster
         Names of the columns that hold sampling weights and clusters.
+    by
+        The column that holds groups. Each gets its own fit, on a common grid, with the covariance between them.
     family
         ``"gaussian"``, ``"binomial"`` or ``"poisson"``. By default, binomial for a two-valued outcome and gaussian
         otherwise. The curve is always a mean on the outcome's own scale.
+    trim
+        The lowest and highest dose to keep; None leaves an end open. The curve is then for the units that had such
+        doses, and `Fit.population` shows how they differ.
+    cap
+        For a method that weights: cut the weights, whose mean is 1, down to this. It trades balance for precision.
     seed
         Fixes every random choice.
     progress
@@ -62,27 +80,42 @@ def dose_response(
     1566
     """
     # Imported here because formulaic is slow to load.
-    from causalcurve.formula.build import build_sample
+    from causalcurve.formula.build import prepare
+    from causalcurve.formula.groups import InGroup
 
-    chosen = resolve("method", method, METHODS, Method)
+    chosen = _read_method(method, cap)
     check_whole("seed", seed, 0)
-    sample = build_sample(formula, data, _caller_scope(), weights=weights, cluster=cluster, family=family)
-    doses = read_grid(sample, grid)
-    if not sample.terms:
-        chosen = Unadjusted(smoother=getattr(chosen, "smoother", "spline"))
-    estimate = chosen.estimate(sample, Run(seed, progress))
-    return Fit(Analysis(sample, estimate, doses, chosen.title, seed, progress))
+    roles: dict[str, Any] = {"weights": weights, "cluster": cluster, "by": by, "family": family}
+    prepared = prepare(formula, data, _caller_scope(), trim=_read_trim(trim), **roles)
+    parts = prepared.groups or {None: prepared.whole}
+    doses = read_grid([part.sample for part in parts.values()], grid)
+    plain = Unadjusted(smoother=getattr(chosen, "smoother", "spline"))
+    analyses = {}
+    for label, part in parts.items():
+        with InGroup(by, label):
+            estimate = (chosen if part.sample.terms else plain).estimate(part.sample, Run(seed, progress))
+        analyses[label] = Analysis(part, estimate)
+    title = (chosen if any(part.sample.terms for part in parts.values()) else plain).title
+    return Fit(View(Study(prepared.whole.sample, analyses, by, doses, title, seed, progress)))
 
 
 @checked
-def balance_weights(formula: str, data: Any, method: str | Method = "ebal", *, weights: str | None = None) -> Weights:
+def balance_weights(
+    formula: str,
+    data: Any,
+    method: str | Method = "ebal",
+    *,
+    weights: str | None = None,
+    trim: tuple[float | None, float | None] | None = None,
+    cap: float | None = None,
+) -> Weights:
     """Find balancing weights, and check them, before any outcome is seen.
 
     Parameters
     ----------
     formula
         ``"~ dose(t) + x1 + x2"``. An outcome on the left is not read, but keeps that column out of ``.``.
-    data, method, weights
+    data, method, weights, trim, cap
         As in `dose_response`. The method must be one that weights.
 
     Examples
@@ -92,14 +125,61 @@ def balance_weights(formula: str, data: Any, method: str | Method = "ebal", *, w
     >>> list(found.balance().term)
     ['age', 'wt71']
     """
-    from causalcurve.formula.build import build_sample
+    from causalcurve.formula.build import prepare
 
+    chosen = _weighting(_read_method(method, cap), "makes no weights without an outcome")
+    part = prepare(formula, data, _caller_scope(), weights=weights, trim=_read_trim(trim), with_outcome=False).whole
+    return Weights(part, chosen.weighted(part.sample)[0], chosen.title, chosen.describe())
+
+
+@checked
+def compare(fits: Mapping[Any, Curve]) -> Comparison:
+    """Put several fits, or curves derived from them in the same way, in one table and one plot.
+
+    Parameters
+    ----------
+    fits
+        The curves, by the labels to show. They must be over the same dose.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> formula, nhefs = "wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs()
+    >>> both = cc.compare({name: cc.dose_response(formula, nhefs, name) for name in ("unadjusted", "ebal")})
+    >>> list(both.tidy(at=[0]).model)
+    ['unadjusted', 'ebal']
+    >>> "toprule" in both.to_latex()
+    True
+    """
+    return Comparison(fits)
+
+
+def _read_method(method: str | Method, cap: float | None) -> Method:
     chosen = resolve("method", method, METHODS, Method)
-    if not isinstance(chosen, WeightingMethod):
+    if cap is None:
+        return chosen
+    check_between("cap", cap, 1)
+    inner = _weighting(chosen, "has no weights to cap")
+    return Capped(smoother=inner.smoother, inner=inner, cap=cap)
+
+
+def _weighting(method: Method, fault: str) -> WeightingMethod:
+    if not isinstance(method, WeightingMethod):
         able = [repr(name) for name, make in METHODS.items() if isinstance(make(), WeightingMethod)]
-        raise CausalCurveError(f"{chosen.title} makes no weights without an outcome. Use {' or '.join(able)}.")
-    sample = build_sample(formula, data, _caller_scope(), weights=weights, with_outcome=False)
-    return Weights(chosen.weighted(sample)[0], chosen.title, chosen.describe())
+        raise CausalCurveError(f"{method.title} {fault}. Use {' or '.join(able)}.")
+    return method
+
+
+def _read_trim(trim: Any) -> tuple[float, float] | None:
+    if trim is None:
+        return None
+    with suppress(TypeError, ValueError):
+        low, high = (end if given is None else float(given) for given, end in zip(trim, (-inf, inf), strict=True))
+        if low < high:
+            return low, high
+    raise CausalCurveError(
+        f"trim must be the lowest and highest dose to keep, as in (0, 80) or (None, 80), not {trim!r}."
+    )
 
 
 def _caller_scope() -> Mapping[str, Any]:

@@ -23,6 +23,39 @@ def correlations(sample: Sample) -> Array:
     return ((crossed / total - mean * mean[:, :1]) / np.sqrt(variance) / np.sqrt(variance[:, :1]))[:, 1:]
 
 
+def nonlinear_dependence(sample: Sample) -> Array:
+    """The largest correlation between a quadratic in each covariate and one in the dose: before, and after.
+
+    It sees a U shape, and a covariate that shifts the dose's spread. Both are squashed first, to tame outliers.
+    """
+
+    def features(standard: Array) -> Array:
+        squashed = standard / np.sqrt(1 + standard**2 / 4)
+        return np.stack([squashed, squashed**2], axis=-1)
+
+    def sums(rows: Rows) -> tuple[Array, ...]:
+        columns = features(np.column_stack([sample.dose_scale(rows.dose), sample.covariate_scale(rows.covariates)]))
+        weights, flat = np.stack([rows.weight, rows.mass]), columns.reshape(len(rows), -1)
+        own = weights @ (flat * columns[..., 1].repeat(2, axis=1))  # third and fourth powers
+        crossed = (weights[:, None, :] * columns[:, 0].T).reshape(4, -1) @ flat
+        return weights.sum(axis=1), weights @ flat, own, crossed
+
+    total, first, higher, crossed = sample.chunks_for(len(sample.terms) // 8 + 1).total(sums)
+    mean, higher = (values.reshape(2, -1, 2) / total[:, None, None] for values in (first, higher))
+    second = np.stack([np.stack([mean[..., 1], higher[..., 0]], axis=-1), higher], axis=-1)
+    variances, axes = np.linalg.eigh(second - mean[..., :, None] * mean[..., None, :])
+    useful = variances > 1e-9 * variances[..., -1:]
+    whiten = axes * (useful / np.sqrt(np.maximum(variances, 1e-300)))[..., None, :]
+    crossed = crossed.reshape(2, 2, -1, 2).swapaxes(1, 2) / total[:, None, None, None]
+    covariance = crossed - mean[:, :1, :, None] * mean[..., None, :]
+    return np.linalg.norm(whiten[:, :1].mT @ covariance @ whiten, ord=2, axis=(-2, -1))[:, 1:]
+
+
+def weighted_means(sample: Sample) -> Array:
+    total, sums = sample.chunks.total(lambda rows: (rows.mass.sum(), rows.mass @ rows.covariates))
+    return sums / total
+
+
 def effective_sizes(sample: Sample) -> Array:
     """Kish's effective sample size, before balancing and after."""
 

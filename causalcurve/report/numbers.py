@@ -33,5 +33,12 @@ def dose_labels(doses: Array) -> list[str]:
     return [f"{dose:.4e}" if decimals is None else f"{dose:z,.{decimals}f}" for dose in doses]
 
 
+def near(dose: float, span: float) -> str:
+    """A dose that was estimated, to a few thousandths of the range searched."""
+    return to_precision([dose], span)[0]
+
+
 def p_value(value: float) -> str:
+    if np.isnan(value):
+        return ""
     return "<0.001" if value < 0.001 else f"{value:.3f}"

@@ -1,37 +1,46 @@
-"""A summary: some facts and tables, rendered as text, HTML or LaTeX."""
+"""A summary: some facts and tables, rendered as text, Markdown, HTML or LaTeX."""
 
 import html
+import re
 import textwrap
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
-from causalcurve.report import numbers
+from causalcurve.options import checked
 
 TEXT_WIDTH = 100
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
+    | {"†": r"\dag{}", '"': r"\texttt{\char34}", "\n": " "}
 )
+_MARKDOWN = str.maketrans(
+    {character: f"\\{character}" for character in "\\`*_[]|$~#^"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " "}
+)
+_MINUS = re.compile(r"(?<![^\s(}])-(?=\d)")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells that are already text. The first column labels the rows."""
+    """Cells that are already text."""
 
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    labelled: bool = True  # whether the first column is words, to be aligned left
+    labels: int = 1  # how many of the first columns are words, to be aligned left
+    footer: Sequence[Sequence[str]] = ()  # rows below a rule
+
+    @property
+    def sides(self) -> str:
+        return "l" * self.labels + "r" * (len(self.header) - self.labels)
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Prints as text, shows as HTML in a notebook, and converts with `to_html` and `to_latex`."""
+    """Prints as text, shows as HTML in a notebook, and converts with `to_markdown`, `to_html` and `to_latex`."""
 
     title: str
     facts: dict[str, str]
@@ -48,28 +57,37 @@ class Summary:
         blocks = [self.title, "\n".join(facts), *map(_text_table, self.tables), "\n".join(notes)]
         return "\n\n".join(block for block in blocks if block)
 
+    def to_markdown(self) -> str:
+        """Pipe tables, with the facts and notes below them."""
+        title, small_print = self.title.translate(_MARKDOWN), self._small_print().translate(_MARKDOWN)
+        return "\n\n".join([f"**{title}**", *map(_markdown_table, self.tables), small_print]) + "\n"
+
     def to_html(self) -> str:
+        """A fragment that takes its colours from the page."""
         facts = "".join(
-            f"<tr>{_html_cell('th', name, 'left')}{_html_cell('td', text, 'left')}</tr>"
-            for name, text in self.facts.items()
+            f"<tr>{_html_cell('th', name, 'l')}{_html_cell('td', text, 'l')}</tr>" for name, text in self.facts.items()
         )
         notes = "".join(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes)
         tables = "".join(map(_html_table, self.tables))
         # The classes stop MathJax from typesetting a name such as $x$.
         return (
-            f'<div class="causalcurve tex2jax_ignore mathjax_ignore"><p><strong>{html.escape(self.title)}</strong></p>'
-            f"<table>{facts}</table>{tables}{notes}</div>"
+            '<div class="causalcurve tex2jax_ignore mathjax_ignore" style="max-width:60em">'
+            f"<p><strong>{html.escape(self.title)}</strong></p>"
+            f"{facts and _html_frame(facts)}{tables}{notes}</div>"
         )
 
-    def to_latex(self) -> str:
-        """The tables in booktabs style, with the facts and notes below them."""
-        lines = [f"{name}: {text}." for name, text in self.facts.items()]
-        small_print = " ".join([*lines, *self.notes]).translate(_LATEX)
-        parts = [*map(_latex_table, self.tables), f"\\parbox{{0.9\\linewidth}}{{\\footnotesize {small_print}}}"]
-        body = "\n\n\\medskip\n".join(parts)
-        return f"\\begin{{table}}\n\\centering\n\\caption{{{self.title.translate(_LATEX)}}}\n{body}\n\\end{{table}}\n"
+    @checked
+    def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
+        """A booktabs table, with the facts and notes below it. `caption` is LaTeX, and is not escaped."""
+        small_print = f"\\parbox{{0.9\\linewidth}}{{\\footnotesize {_latex(self._small_print())}}}"
+        body = "\n\n\\medskip\n".join([*map(_latex_table, self.tables), small_print])
+        head = f"\\caption{{{caption or _latex(self.title)}}}" + (f"\\label{{{label}}}" if label else "")
+        return f"\\begin{{table}}[htbp]\n\\centering\n{head}\n\\smallskip\n{body}\n\\end{{table}}\n"
 
     _repr_html_ = to_html
+
+    def _small_print(self) -> str:
+        return " ".join([*self.notes, *(f"{name}: {text}." for name, text in self.facts.items())])
 
 
 class Displayed(ABC):
@@ -78,79 +96,91 @@ class Displayed(ABC):
     @abstractmethod
     def summary(self) -> Summary: ...
 
+    def to_markdown(self) -> str:
+        """The summary as Markdown."""
+        return self.summary().to_markdown()
+
+    def to_html(self) -> str:
+        """The summary as HTML."""
+        return self.summary().to_html()
+
+    @checked
+    def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
+        """The summary as a booktabs table. `caption` is LaTeX, and is not escaped."""
+        return self.summary().to_latex(caption=caption, label=label)
+
     def __repr__(self) -> str:
         return repr(self.summary())
 
-    def _repr_html_(self) -> str:
-        return self.summary().to_html()
+    _repr_html_ = to_html
 
 
-def estimate_table(caption: str, label: str, table: pd.DataFrame, level: float) -> Table:
-    """From a tidy table whose rows are doses or terms."""
-    errors = table.std_error[table.std_error > 0]
-    unit = max(errors.median() if len(errors) else 0, 1e-12 * np.abs(table.estimate).max())
-    names = {
-        "estimate": "Estimate",
-        "std_error": "Std. Error",
-        "conf_low": f"{50 * (1 - level):.10g}%",
-        "conf_high": f"{50 * (1 + level):.10g}%",
-    }
-    header = [label, *names.values()]
-    columns = [list(table.term) if "term" in table else numbers.dose_labels(table.dose.to_numpy())]
-    columns += [numbers.to_precision(table[name], unit) for name in names]
-    if "p_value" in table:
-        header.append("Pr(>|t|)")
-        columns.append(list(map(numbers.p_value, table.p_value)))
-    return Table(caption, header, list(zip(*columns, strict=True)), labelled="term" in table)
-
-
-def balance_table(balance: pd.DataFrame) -> Table:
-    rows = [(term, f"{before:z.3f}", f"{after:z.3f}") for term, before, after in balance.to_numpy()]
-    return Table("Correlation with the dose", ["", "Before", "After"], rows)
+def _width(text: str) -> int:
+    """On a terminal, where a CJK character takes two cells."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") - bool(unicodedata.combining(c)) for c in text)
 
 
 def _text_table(table: Table) -> str:
-    rows = [table.header, *table.rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    first = str.ljust if table.labelled else str.rjust
-    lines = ["  ".join([first(row[0], widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    rows = [table.header, *table.rows, *table.footer]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def cell(text: str, width: int, side: str) -> str:
+        padding = " " * (width - _width(text))
+        return text + padding if side == "l" else padding + text
+
+    lines = ["  ".join(map(cell, row, widths, table.sides)).rstrip() for row in rows]
+    if table.footer:
+        lines.insert(-len(table.footer), "-" * (sum(widths) + 2 * len(widths) - 2))
     return "\n".join([f"{table.caption}:", *lines])
 
 
-def _html_cell(tag: str, text: str, align: str) -> str:
+def _markdown_table(table: Table) -> str:
+    rows = [[cell.translate(_MARKDOWN) for cell in row] for row in (table.header, *table.rows, *table.footer)]
+    rows.insert(1, [":--" if side == "l" else "--:" for side in table.sides])
+    return "\n".join([f"*{table.caption.translate(_MARKDOWN)}*", "", *(f"| {' | '.join(row)} |" for row in rows)])
+
+
+def _html_cell(tag: str, text: str, side: str) -> str:
+    align = "left" if side == "l" else "right"
     return f'<{tag} style="text-align:{align};padding:0.2em 0.7em">{html.escape(text)}</{tag}>'
 
 
-def _html_table(table: Table) -> str:
-    def row(tag: str, cells: Sequence[str]) -> str:
-        first = _html_cell(tag, cells[0], "left" if table.labelled else "right")
-        return f"<tr>{first}{''.join(_html_cell(tag, cell, 'right') for cell in cells[1:])}</tr>"
+def _html_frame(content: str) -> str:
+    """JupyterLab centres a table in the box that holds it, so the box is made to fit."""
+    return f'<div style="width:fit-content;max-width:100%;overflow-x:auto"><table>{content}</table></div>'
 
-    body = "".join(row("td", cells) for cells in table.rows)
-    return (
-        f"<p><strong>{html.escape(table.caption)}</strong></p>"
-        f"<table><thead>{row('th', table.header)}</thead><tbody>{body}</tbody></table>"
-    )
+
+def _html_table(table: Table) -> str:
+    def section(name: str, tag: str, rows: Sequence[Sequence[str]]) -> str:
+        cells = ("".join(_html_cell(tag, *pair) for pair in zip(row, table.sides, strict=True)) for row in rows)
+        rule = ' style="border-top:1px solid"' * (name == "tfoot")
+        return f"<{name}{rule}>{''.join(f'<tr>{row}</tr>' for row in cells)}</{name}>" if rows else ""
+
+    parts = [("thead", "th", [table.header]), ("tbody", "td", table.rows), ("tfoot", "td", table.footer)]
+    content = "".join(section(*part) for part in parts)
+    return f"<p><strong>{html.escape(table.caption)}</strong></p>{_html_frame(content)}"
+
+
+def _latex(text: str) -> str:
+    return _MINUS.sub("$-$", text.translate(_LATEX)).replace("--", "-{}-")
 
 
 def _latex_table(table: Table) -> str:
-    def cell(text: str) -> str:
-        minus = text[:1] == "-" and text[1:2].isdigit()
-        return "$-$" * minus + text[minus:].translate(_LATEX)
-
     def row(cells: Sequence[str]) -> str:
-        return " & ".join(map(cell, cells)) + r" \\"
+        return " & ".join(map(_latex, cells)) + r" \\"
 
-    width = len(table.header)
+    # The heading stands outside the tabular, whose last column a long one would stretch.
     return "\n".join(
         [
-            f"\\begin{{tabular}}{{{'l' if table.labelled else 'r'}{'r' * (width - 1)}}}",
+            f"\\textit{{{_latex(table.caption)}}}\\par\\smallskip",
+            f"{{\\small\\begin{{tabular}}{{{table.sides}}}",
             r"\toprule",
-            f"\\multicolumn{{{width}}}{{l}}{{{cell(table.caption)}}} \\\\",
             row(table.header),
             r"\midrule",
             *map(row, table.rows),
+            *[r"\midrule"] * bool(table.footer),
+            *map(row, table.footer),
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
         ]
     )

@@ -1,199 +1,205 @@
-"""A curve over the dose, and everything that can be read from it."""
+"""A curve over the dose: the curves that derive from it, and the questions that it answers."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from causalcurve.core.arrays import Array
-from causalcurve.core.family import Family
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference import critical
-from causalcurve.inference.tables import coefficient_table
-from causalcurve.options import check_between, checked
-from causalcurve.report.numbers import round_doses
-from causalcurve.report.summary import Displayed, Summary, estimate_table
-from causalcurve.results import facts
-from causalcurve.results.analysis import Analysis, read_doses
-
-AVERAGING_DOSES = 256
-MOST_COVARIANCE_DOSES = 5_000
+from causalcurve.options import check_between, check_choice, checked
+from causalcurve.results import dose_finding, questions
+from causalcurve.results.answers import Answer, Coefficients, Test
+from causalcurve.results.grids import read_dose, read_doses
+from causalcurve.results.readable import Readable
+from causalcurve.results.sensitivity import Sensitivity
+from causalcurve.results.view import SCALES
 
 
-class Curve(Displayed):
-    """An immutable function of the dose, with its uncertainty. `Fit.slope` and `Fit.contrast` return one."""
+class Curve(Readable):
+    """An immutable function of the dose, with its uncertainty.
 
-    def __init__(self, analysis: Analysis, order: int = 0, reference: float | None = None) -> None:
-        self._analysis = analysis
-        self._order = order
-        self._reference = reference
-
-    @property
-    def grid(self) -> Array:
-        """The doses that are shown by default."""
-        return self._analysis.grid.copy()
-
-    @checked
-    def tidy(self, at: ArrayLike | None = None, level: float = 0.95, intervals: bool = True) -> pd.DataFrame:
-        """The curve as a table, one row a dose.
-
-        Parameters
-        ----------
-        at
-            Doses inside the observed range. By default, the grid.
-        level
-            The confidence level.
-        intervals
-            If false, give ``dose`` and ``estimate`` alone.
-
-        Returns
-        -------
-        DataFrame
-            ``conf_low`` and ``conf_high`` cover each dose on its own. ``band_low`` and ``band_high`` cover all the
-            doses in the table at once. They and ``std_error`` allow for smoothing bias.
-        """
-        check_between("level", level, 0, 1)
-        doses = self._doses(at)
-        values = self._read(self._analysis.values, doses)
-        columns = {"dose": doses, "estimate": values}
-        if intervals:
-            root, freedom = self._read(self._analysis.root, doses), self._analysis.freedom
-            columns["std_error"] = error = np.linalg.norm(root, axis=0)
-            pointwise, band = critical.pointwise(level, freedom), critical.simultaneous(root, level, freedom)
-            for name, width in (("conf", pointwise * error), ("band", band * error)):
-                columns[f"{name}_low"], columns[f"{name}_high"] = self._limits(values, width)
-        return pd.DataFrame(columns)
-
-    @checked
-    def vcov(self, at: ArrayLike | None = None) -> pd.DataFrame:
-        """The joint covariance of the curve at some doses, which label its rows and columns."""
-        doses = self._doses(at)
-        if len(doses) > MOST_COVARIANCE_DOSES:
-            raise CausalCurveError(f"vcov() is limited to {MOST_COVARIANCE_DOSES:,} doses. Use a coarser grid.")
-        root, labels = self._read(self._analysis.root, doses), pd.Index(doses, name="dose")
-        return pd.DataFrame(root.T @ root, index=labels, columns=labels)
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal", by="sex")
+    >>> fit.test("flat").p_value < 0.01
+    True
+    >>> fit.contrast(reference=0).difference(reference=0).tidy(at=[-10]).shape
+    (1, 8)
+    >>> list(fit.group(1).projection("linear").tidy().term)
+    ['intercept', 'smkintensity82_71']
+    >>> fit.group(1).best_dose().tidy().status[0]
+    'boundary'
+    """
 
     def slope(self) -> "Curve":
         """The marginal effect: the change in the mean outcome for each unit of dose."""
-        if self._order:
-            raise CausalCurveError("This curve is already a slope, and second derivatives are not estimated.")
-        return Curve(self._analysis, order=1)
+        return Curve(self._view.slope())
 
     @checked
-    def contrast(self, reference: float) -> "Curve":
-        """This curve less its value at the `reference` dose."""
-        doses = read_doses(self._analysis.sample, "reference", reference)
-        if len(doses) > 1:
-            raise CausalCurveError(f"reference must be one dose, not {reference!r}.")
-        return Curve(self._analysis, self._order, float(doses[0]))
+    def contrast(self, reference: float, scale: str = "difference") -> "Curve":
+        """This curve against its value at the `reference` dose.
+
+        Parameters
+        ----------
+        reference
+            A dose inside the observed range.
+        scale
+            ``"difference"``; ``"ratio"``, which for a binary outcome is the risk ratio; or ``"odds_ratio"``. The
+            intervals of a ratio are symmetric in its logarithm.
+        """
+        check_choice("scale", scale, SCALES)
+        view = replace(self._view, reference=read_dose(self._study.samples, "reference", reference))
+        if scale == "difference" and not view.is_ratio:
+            return Curve(view)
+        self._need_level(f"A contrast of {'a ratio' if view.is_ratio else 'this kind'}")
+        if scale == "odds_ratio" and self._study.sample.family.name != "binomial":
+            raise CausalCurveError(
+                f'{self._study.sample.ledger.outcome} is not binary, so it has no odds. Use "ratio".'
+            )
+        return Curve(replace(view, scale=scale))
+
+    @checked
+    def elasticity(self, semi: bool = False) -> "Curve":
+        """The percentage change in the mean outcome for a 1% rise in the dose.
+
+        Parameters
+        ----------
+        semi
+            Give the proportional change for one more unit of dose. If the dose is a logarithm, as in
+            ``dose(log(t))``, this is the elasticity with respect to ``t``.
+        """
+        self._need_level("An elasticity")
+        sample = self._study.sample
+        if not semi and (sample.doses.low < 0 or sample.ledger.dose.removeprefix("np.").startswith("log")):
+            raise CausalCurveError(
+                f"The dose {sample.ledger.dose} is a logarithm or can be negative, so a 1% rise in it means nothing. "
+                "Use elasticity(semi=True)."
+            )
+        return Curve(replace(self._view, scale="ratio", order=1, elastic=not semi))
+
+    @checked
+    def group(self, label: Any) -> Self:
+        """One group's curve, from a fit made with ``by``. It can be read over all of that group's doses."""
+        label = self._study.label("label", label)
+        if label not in self._view.labels:
+            raise CausalCurveError(f"{label!r} is the reference of these differences. Choose another group.")
+        view = self._view.only(label)
+        if view.against is None:
+            view = replace(view, study=replace(view.study, by=None, picked_by=self._study.by))
+        return type(self)(view)
+
+    @checked
+    def difference(self, reference: Any = None) -> "Curve":
+        """Each group's curve less that of the `reference` group, by default the first. Ratios are divided."""
+        label = self._study.label("reference", next(iter(self._study.groups)) if reference is None else reference)
+        return Curve(replace(self._view, against=label))
 
     @checked
     def average_slope(self, level: float = 0.95) -> pd.DataFrame:
-        """The slope, averaged over the observed doses in the grid's range, as a one-row table.
+        """The slope, averaged over the observed doses in the grid's range, as a table with one row (a group).
 
         A dose that has a level of its own has no slope, and is left out.
         """
         check_between("level", level, 0, 1)
-        analysis, slope = self._analysis, self.slope()
-        doses = analysis.sample.doses.without(analysis.estimate.piles)
-        inside = (analysis.grid.min() <= doses.values) & (doses.values <= analysis.grid.max())
-        if not inside.any():
-            raise CausalCurveError("No observed dose with a slope lies in the grid's range. Widen the grid.")
-        doses = doses.where(inside).binned(AVERAGING_DOSES)
-        share = (doses.mass / doses.mass.sum())[:, None]
-        value, root = (slope._read(shape, doses.values) @ share for shape in (analysis.values, analysis.root))
-        return coefficient_table(["average slope"], value, root, level, analysis.freedom)
+        return self._view.slope().average("average slope", level)
 
     @checked
-    def summary(self, at: ArrayLike | None = None, level: float = 0.95) -> Summary:
-        """How the curve was estimated, and its values at a few doses, as text, HTML or LaTeX."""
-        table = self.tidy(round_doses(self._analysis.grid) if at is None else at, level)
-        return Summary(
-            title=self._title,
-            facts=self._facts(),
-            tables=[estimate_table(self._label, self._analysis.sample.ledger.dose, table, level), *self._tables(level)],
-            notes=facts.interval_notes(self._analysis),
-        )
+    def effect(self, start: float, end: ArrayLike, *, scale: str = "difference", level: float = 0.95) -> Coefficients:
+        """The effect of moving from the dose `start` to each dose in `end`. `scale` is as in `contrast`."""
+        check_between("level", level, 0, 1)
+        contrast = self.contrast(read_dose(self._study.samples, "start", start), scale)
+        return questions.effect(contrast._view, read_doses(self._study.samples, "end", end), level)
 
     @checked
-    def plot(self, ax: Any = None, *, level: float = 0.95, intervals: bool = True, color: Any = None) -> Any:
-        """Draw the curve, its intervals and band, and where the doses lie.
+    def test(self, hypothesis: str = "flat", at: ArrayLike | None = None) -> Test:
+        """Test the curve's shape over the grid, or over the doses `at`.
 
         Parameters
         ----------
-        ax
-            The matplotlib axes to draw on. By default, those of a new figure.
-        level, intervals
-            As in `tidy`.
-        color
-            Any matplotlib colour.
+        hypothesis
+            ``"flat"`` (no effect), ``"linear"``, ``"quadratic"`` or ``"zero"`` (for a ratio, 1), in every group at
+            once; or ``"equal_groups"``. To ask whether groups share their effects, whatever their levels, test a
+            `contrast`.
+        """
+        return questions.shape_test(self._view, hypothesis, at)
+
+    @checked
+    def projection(self, shape: str = "linear", at: ArrayLike | None = None, level: float = 0.95) -> Coefficients:
+        """The ``"linear"``, ``"quadratic"`` or ``"cubic"`` function nearest to the curve, as a coefficient table.
+
+        Every stretch of the grid (or of `at`) counts by its length, however many rows lie there. A dose that has a
+        level of its own is left out.
+        """
+        check_between("level", level, 0, 1)
+        return questions.projection(self._view, shape, at, level)
+
+    @checked
+    def best_dose(self, goal: str = "max", level: float = 0.95) -> Answer:
+        """The dose in the grid's range at which the curve is highest (``"max"``) or lowest (``"min"``).
 
         Returns
         -------
-        matplotlib.axes.Axes
+        Answer
+            Its ``tidy()`` has the ``dose``, the curve's ``estimate`` there, a ``status`` (``"interior"`` or
+            ``"boundary"``), the confidence set as a list of intervals with its outer limits, and a ``note``.
         """
-        from causalcurve.report.plots import plot_curve
+        check_choice("goal", goal, ("max", "min"))
+        check_between("level", level, 0, 1)
+        return dose_finding.best_dose(self._view, goal == "min", level)
 
-        analysis = self._analysis
-        doses, piles = analysis.sample.doses, analysis.estimate.piles
-        at = np.unique(analysis.grid)
-        if self._reference is not None and at[0] < self._reference < at[-1]:
-            at = np.union1d(at, [self._reference])
-        if self._order and not np.isin(at, piles).all():
-            at = np.setdiff1d(at, piles)
-        table = self.tidy(at, level, intervals)
-        return plot_curve(
-            ax,
-            table,
-            apart=np.isin(at, piles) | (len(at) == 1) | (doses.few and np.isin(at, doses.values).all()),
-            doses=(doses.values, doses.mass),
-            labels=(analysis.sample.ledger.dose, self._label),
-            level=level,
-            zero_line=not self._is_level,
-            color=color,
-        )
+    @checked
+    def dose_for(self, target: float, level: float = 0.95) -> Answer:
+        """The lowest dose in the grid's range at which the curve equals `target`.
 
-    @property
-    def _is_level(self) -> bool:
-        return not self._order and self._reference is None
+        Returns
+        -------
+        Answer
+            As `best_dose` does. If the curve never reaches the target, the dose is NaN and the status ``"none"``.
+        """
+        check_between("target", target, -np.inf)
+        check_between("level", level, 0, 1)
+        return dose_finding.dose_for(self._view, target, level)
 
-    @property
-    def _title(self) -> str:
-        return "Dose-response curve" if self._is_level else "Marginal effect" if self._order else "Dose contrast"
+    @checked
+    def sensitivity(
+        self,
+        outcome_share: float = 0.03,
+        dose_share: float = 0.03,
+        *,
+        rho: float = 1,
+        benchmark: str | Sequence[str] = (),
+        level: float = 0.95,
+    ) -> Sensitivity:
+        """Bounds on this curve under an unmeasured confounder, and the strength that would erase the effect.
 
-    @property
-    def _label(self) -> str:
-        ledger = self._analysis.sample.ledger
-        label = f"Pr({ledger.outcome} = {ledger.event})" if ledger.event else f"mean {ledger.outcome}"
-        if self._order:
-            label = f"slope of {label}"
-        if self._reference is not None:
-            label = f"change in {label} from dose {self._reference:.10g}"
-        return label[0].upper() + label[1:]
+        This is the omitted-variable bound of Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis. It needs a method
+        that models the outcome, such as the default.
 
-    def _facts(self) -> dict[str, str]:
-        return facts.about_analysis(self._analysis)
+        Parameters
+        ----------
+        outcome_share
+            The share of the outcome's residual variance that the confounder explains.
+        dose_share
+            The share of the true weights' (the Riesz representer's) second moment that is missed without it. For an
+            average slope and a normal dose, this is about the share of the dose's residual variance that it explains.
+        rho
+            The correlation between the two errors. 1 is the worst case.
+        benchmark
+            Columns of the data. Each is left out in turn, to measure the strength of a confounder like it.
+        level
+            The confidence level.
+        """
+        check_between("outcome_share", outcome_share, 0, 1, ends="[]")
+        check_between("dose_share", dose_share, 0, 1, ends="[)")
+        check_between("rho", rho, -1, 1, ends="[]")
+        check_between("level", level, 0, 1)
+        names = list(benchmark) if isinstance(benchmark, list | tuple | pd.Index) else [benchmark]
+        return Sensitivity(self._view, outcome_share, dose_share, abs(rho), names, level)
 
-    def _tables(self, level: float) -> list[Any]:
-        return []
-
-    def _doses(self, at: ArrayLike | None) -> Array:
-        return self.grid if at is None else read_doses(self._analysis.sample, "at", at)
-
-    def _read(self, shape: Any, doses: Array) -> Array:
-        """The analysis's values or covariance root, mapped to this curve."""
-        if self._reference is None:
-            return shape(doses, self._order)
-        values = shape(np.r_[doses, self._reference], self._order)
-        return np.where(doses == self._reference, 0, values[..., :-1] - values[..., -1:])
-
-    def _limits(self, values: Array, width: Array) -> tuple[Array, Array]:
-        """Limits for a level are symmetric on the scale of the fit's link, and stay in the outcome's range."""
-        link, family = (
-            (self._analysis.estimate.link, self._analysis.sample.family) if self._is_level else [Family()] * 2
-        )
-        eta = link.link(values)
-        width = width / link.gradient(eta)
-        low, high = np.clip(link.mean(np.array([eta - width, eta + width])), family.low, family.high)
-        return low, high
+    def _need_level(self, what: str) -> None:
+        if not self._view.is_level:
+            raise CausalCurveError(f"{what} is taken from the fit itself, not from a curve derived from it.")

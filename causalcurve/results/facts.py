@@ -1,11 +1,25 @@
 """The lines in which a summary says what was done."""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 import numpy as np
+import pandas as pd
 
 from causalcurve.balancing.diagnostics import correlations, effective_sizes
 from causalcurve.core.sample import Sample
 from causalcurve.errors import listing
+from causalcurve.inference.support import THIN_SHARE, THIN_SIZE
+from causalcurve.report.tables import THIN_MARK
 from causalcurve.results.analysis import Analysis
+from causalcurve.results.diagnostics import population
+from causalcurve.results.study import Study
+from causalcurve.results.view import View
+
+if TYPE_CHECKING:
+    from causalcurve.formula.parts import Part
+
+NOTABLE_SHIFT = 0.01
 
 
 def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]:
@@ -24,19 +38,13 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
         "Rows": rows,
         "Sampling weights": ledger.weights,
         "Clusters": ledger.cluster and f"{sample.units:,} ({ledger.cluster})",
-        "Dropped terms": listing([f"{name} ({why})" for name, why in ledger.dropped_columns.items()], 20),
     }
     return {name: text for name, text in lines.items() if text}
 
 
-def about_analysis(analysis: Analysis) -> dict[str, str]:
-    inference = "influence function"
-    if replicates := analysis.replicates:
-        inference = f"bootstrap, {replicates.count + replicates.failed:,} refits, {replicates.failed:,} failed"
-    if analysis.sample.clustered:
-        inference += ", clustered"
-    about_method = {"Method": analysis.method} | analysis.estimate.facts
-    return about_sample(analysis.sample, about_method) | {"Standard errors": inference}
+def about_terms(sample: Sample) -> dict[str, str]:
+    dropped = listing([f"{name} ({why})" for name, why in sample.ledger.dropped_columns.items()], 20)
+    return {"Dropped terms": dropped} if dropped else {}
 
 
 def about_weights(weighted: Sample) -> dict[str, str]:
@@ -47,9 +55,79 @@ def about_weights(weighted: Sample) -> dict[str, str]:
     return lines
 
 
-def interval_notes(analysis: Analysis) -> list[str]:
-    if analysis.estimate.sampling_only:
+def about_population(part: "Part", weighted: Sample | None) -> dict[str, str]:
+    """How far trimming and weighting moved the covariates from the sample as it was given."""
+    if part.untrimmed is None and weighted is None:
+        return {}
+    table = population(part, weighted)
+    shifts = table["shift"].abs()
+    if not len(table) or (part.untrimmed is None and shifts.max() < NOTABLE_SHIFT):
+        return {}
+    worst = table.loc[shifts.idxmax()]
+    moved = f"the mean of {worst.term} moved most, by {worst['shift']:+.2f} standard deviations"
+    return {"Population": ("units with doses in the range kept; " if part.untrimmed else "") + moved}
+
+
+def about_study(study: Study, *, brief: bool = False) -> dict[str, str]:
+    details = {} if brief else in_each(study, lambda analysis: analysis.estimate.facts)
+    lines = about_sample(study.sample, {"Method": study.method} | details)
+    labels = [label for label in study.groups if label is not None]
+    if len(labels) == 1:
+        lines["Rows"] = f"{len(study.sample):,}"
+    if labels:
+        sizes = ", ".join(f"{label} ({len(study.groups[label].sample):,} rows)" for label in labels)
+        lines["Groups" if len(labels) > 1 else "Group"] = f"{study.by or study.picked_by} = {sizes}"
+    if not brief:
+        lines |= in_each(study, lambda analysis: about_terms(analysis.sample))
+    if not brief or study.analyses[0].part.untrimmed:
+        lines |= in_each(study, lambda analysis: about_population(analysis.part, analysis.estimate.weighted))
+    return lines
+
+
+def in_brief(study: Study) -> dict[str, str]:
+    return about_study(study, brief=True) | about_inference(study)
+
+
+def about_inference(study: Study) -> dict[str, str]:
+    inference = "influence function"
+    if all_replicates := [analysis.replicates for analysis in study.ready.analyses if analysis.replicates]:
+        worst = max(all_replicates, key=lambda replicates: replicates.failed)
+        inference = f"bootstrap, {worst.count + worst.failed:,} refits, {worst.failed:,} failed"
+    return {"Standard errors": inference + ", clustered" * study.sample.clustered}
+
+
+def inference_name(study: Study) -> str:
+    return ("bootstrap" if study.ready.analyses[0].replicates else "analytic") + ", clustered" * study.sample.clustered
+
+
+def in_each(study: Study, describe: Callable[[Analysis], dict[str, str]]) -> dict[str, str]:
+    """Each line once where the groups agree, and for each group where they do not."""
+    found = {label: describe(analysis) for label, analysis in study.groups.items()}
+    lines = {}
+    for name in dict.fromkeys(name for group in found.values() for name in group):
+        texts = {label: group.get(name, "none") for label, group in found.items()}
+        separate = "; ".join(f"{text} [{label}]" for label, text in texts.items())
+        lines[name] = separate if len(set(texts.values())) > 1 else next(iter(texts.values()))
+    return lines
+
+
+def bias_notes(study: Study) -> list[str]:
+    note = "This reflects sampling variability only, and does not cover the method's bias."
+    return [note] * any(analysis.estimate.sampling_only for analysis in study.analyses)
+
+
+def interval_notes(view: View) -> list[str]:
+    estimate = view.study.analyses[0].estimate
+    if estimate.sampling_only:
         return ["Intervals are pointwise, and show sampling variability only: they do not cover this method's bias."]
-    if analysis.estimate.bias is None:
+    if estimate.bias is None:
         return ["Intervals are pointwise, and take the fitted form of the curve to be right."]
     return ["Intervals are pointwise, and allow for smoothing bias."]
+
+
+def thin_notes(table: pd.DataFrame) -> list[str]:
+    note = (
+        f"{THIN_MARK} Little support: near this dose (or the reference), the effective sample is under {THIN_SIZE} "
+        f"rows, or resembles under {THIN_SHARE:.0%} of the population."
+    )
+    return [note] * bool("thin" in table and table.thin.any())

@@ -1,57 +1,50 @@
 """The estimated dose-response curve, with what produced it."""
 
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from causalcurve.balancing.diagnostics import effective_sizes
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.resampling import bootstrap
 from causalcurve.options import check_whole, checked
-from causalcurve.report.summary import Table, estimate_table
+from causalcurve.report.plots import plot_history
 from causalcurve.results import facts
+from causalcurve.results.analysis import Analysis
 from causalcurve.results.curve import Curve
-from causalcurve.results.weights import Weights
+from causalcurve.results.diagnosed import Diagnosed, Subject
+from causalcurve.results.view import View
 
 MOST_REFITS = 100_000
 
 
-class Fit(Curve):
+class Fit(Curve, Diagnosed):
     """What `dose_response` returns: the mean outcome if every unit had a given dose."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._by = view.study.by
+        self._method = view.study.method
 
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return len(self._analysis.sample)
-
-    @property
-    def weights(self) -> pd.Series:
-        """The method's weights on the input's index. See `Weights.weights`."""
-        return self._weights().weights
-
-    def balance(self) -> pd.DataFrame:
-        """Each covariate's correlation with the dose, ``before`` and ``after`` weighting.
-
-        `HiranoImbens` has no weights, and gives its paper's t statistics by dose group instead.
-        """
-        return (self._analysis.estimate.balance or self._weights().balance)()
+        return len(self._study.sample)
 
     def glance(self) -> pd.DataFrame:
-        """One row that describes the fit."""
-        analysis = self._analysis
-        sample, replicates = analysis.sample, analysis.replicates
+        """One row that describes the fit. Effective sizes are summed over groups; refits are the worst group's."""
+        sample, analyses = self._study.sample, self._study.ready.analyses
+        refits = [analysis.replicates for analysis in analyses if analysis.replicates]
         row = {
-            "method": analysis.method,
+            "method": self._method,
             "family": sample.family.name,
             "nobs": len(sample),
             "n_dropped": len(sample.ledger.used) - len(sample),
             "n_clusters": sample.units if sample.clustered else None,
-            "ess": effective_sizes(analysis.estimate.weighted or sample)[1],
-            "inference": "bootstrap" if replicates else "influence function",
-            "n_refits": replicates.count if replicates else 0,
-            "n_failed": replicates.failed if replicates else 0,
+            "ess": sum(effective_sizes(analysis.estimate.weighted or analysis.sample)[1] for analysis in analyses),
+            "inference": "bootstrap" if refits else "influence function",
+            "n_refits": min((replicates.count for replicates in refits), default=0),
+            "n_failed": max((replicates.failed for replicates in refits), default=0),
         }
         return pd.DataFrame([row])
 
@@ -68,36 +61,73 @@ class Fit(Curve):
         workers
             How many cores to use. By default, all. The result does not depend on it.
         """
-        analysis = self._analysis
-        seed = analysis.seed if seed is None else seed
+        seed = self._study.seed if seed is None else seed
         check_whole("n", n, 2, MOST_REFITS)
         check_whole("seed", seed, 0)
         if workers is not None:
             check_whole("workers", workers, 1)
-        sample, shown = analysis.sample, analysis.progress
-        replicates = bootstrap(sample, analysis.estimate, n, seed, workers=workers or -1, shown=shown)
-        return Fit(replace(analysis, requested=replicates))
+        return Fit(View(self._study.bootstrap(n, seed, workers or -1)))
+
+    @checked
+    def predict(
+        self, newdata: Any, at: ArrayLike | None = None, *, average: bool = False, weights: str | None = None
+    ) -> pd.DataFrame:
+        """The outcome model's mean outcome for new rows, at each dose. It has no intervals.
+
+        Parameters
+        ----------
+        newdata
+            A frame with the formula's covariates, and the ``by`` column if there is one.
+        at
+            Doses inside the observed range. By default, the grid.
+        average
+            Give the mean over the rows: the curve of a new population.
+        weights
+            The column that holds sampling weights for that mean.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `newdata`, on its index, and a column for each dose; NaN where a covariate is missing.
+            With `average`, the columns ``dose`` and ``estimate``.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> nhefs = cc.datasets.nhefs()
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", nhefs, "gps")
+        >>> fit.predict(nhefs.head(3), at=[-10, 0]).shape
+        (3, 2)
+        """
+        # Imported here because formulaic is slow to load.
+        from causalcurve.results.prediction import predict, predict_average
+
+        if weights is not None and not average:
+            raise CausalCurveError("weights are for the mean over the rows. Pass average=True as well.")
+        doses = self._view.doses(at)
+        return (
+            predict_average(self._study, newdata, doses, weights) if average else predict(self._study, newdata, doses)
+        )
 
     @checked
     def plot_history(self, ax: Any = None) -> Any:
         """Draw a network's losses over its training, and return the matplotlib axes."""
-        from causalcurve.report.plots import plot_history
+        history = self._study.analyses[0].estimate.history
+        if history is None:
+            raise CausalCurveError(f"{self._method} trains no network, so it has no training history.")
+        if self._by:
+            raise CausalCurveError("Each group has its own network. Pick one first, with group().")
+        return plot_history(ax, history)
 
-        if self._analysis.estimate.history is None:
-            raise CausalCurveError(f"{self._analysis.method} trains no network, so it has no training history.")
-        return plot_history(ax, self._analysis.estimate.history)
+    def _subjects(self) -> dict[Any, Subject]:
+        def subject(analysis: Analysis) -> Subject:
+            estimate = analysis.estimate
+            return Subject(analysis.part, estimate.weighted, lambda: analysis.support, estimate.piles, estimate.balance)
 
-    def _weights(self) -> Weights:
-        analysis = self._analysis
-        if analysis.estimate.weighted is None:
-            raise CausalCurveError(f'{analysis.method} does not weight the rows. For weights, use "ebal".')
-        return Weights(analysis.estimate.weighted, analysis.method, analysis.estimate.facts)
+        return {label: subject(analysis) for label, analysis in self._study.groups.items()}
 
-    def _facts(self) -> dict[str, str]:
-        weighted = self._analysis.estimate.weighted
-        return super()._facts() | (facts.about_weights(weighted) if weighted else {})
+    def _about(self) -> dict[str, str]:
+        def about_weights(analysis: Analysis) -> dict[str, str]:
+            return facts.about_weights(analysis.estimate.weighted) if analysis.estimate.weighted else {}
 
-    def _tables(self, level: float) -> list[Table]:
-        with suppress(CausalCurveError):  # a grid with no observed dose in its range has no average slope
-            return [estimate_table("Marginal effect", "", self.average_slope(level), level)]
-        return []
+        return super()._about() | facts.in_each(self._study, about_weights)

@@ -1,21 +1,28 @@
 """Balancing weights and their diagnostics."""
 
-import numpy as np
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
-from causalcurve.balancing.diagnostics import correlations, effective_sizes
+from causalcurve.balancing.diagnostics import effective_sizes
+from causalcurve.core.arrays import Array
 from causalcurve.core.sample import Sample
-from causalcurve.report.summary import Displayed, Summary, balance_table
+from causalcurve.inference.support import Support
+from causalcurve.report.summary import Displayed, Summary
 from causalcurve.results import facts
+from causalcurve.results.diagnosed import NONLINEAR_NOTE, Diagnosed, Subject
+
+if TYPE_CHECKING:
+    from causalcurve.formula.parts import Part
 
 
-class Weights(Displayed):
+class Weights(Displayed, Diagnosed):
     """What `balance_weights` returns."""
 
-    def __init__(self, weighted: Sample, method: str, about: dict[str, str]) -> None:
+    def __init__(self, part: "Part", weighted: Sample, method: str, about: dict[str, str]) -> None:
+        self._part = part
         self._sample = weighted
         self._method = method
-        self._about = about
+        self._details = about
+        self._by = None
 
     @property
     def nobs(self) -> int:
@@ -28,23 +35,19 @@ class Weights(Displayed):
         return float(effective_sizes(self._sample)[1])
 
     @property
-    def weights(self) -> pd.Series:
-        """A weight for each row of the input, on its index, and NaN where the row was dropped.
-
-        They exclude the sampling weights, and have mean 1 under them.
-        """
-        ledger, rows = self._sample.ledger, self._sample.rows
-        values = np.full(len(ledger.used), np.nan)
-        values[ledger.used] = rows.balancing / rows.mass.mean()
-        return pd.Series(values, index=ledger.index, name="weight")
-
-    def balance(self) -> pd.DataFrame:
-        """Each covariate's Pearson correlation with the dose, ``before`` and ``after`` weighting."""
-        before, after = correlations(self._sample)
-        return pd.DataFrame({"term": self._sample.terms, "before": before, "after": after})
+    def grid(self) -> Array:
+        """The doses at which overlap is shown by default."""
+        return self._sample.doses.default_grid().copy()
 
     def summary(self) -> Summary:
-        """The sample, the effective sample size and the balance table, as text, HTML or LaTeX."""
-        about = {"Method": self._method} | self._about
-        lines = facts.about_sample(self._sample, about) | facts.about_weights(self._sample)
-        return Summary("Balancing weights", lines, [balance_table(self.balance())], [])
+        """The sample, the effective sample size and the balance table, as text, Markdown, HTML or LaTeX."""
+        return Summary("Balancing weights", self._about(), [self._balance_table()], [NONLINEAR_NOTE])
+
+    def _about(self) -> dict[str, str]:
+        lines = facts.about_sample(self._sample, {"Method": self._method} | self._details)
+        lines |= facts.about_terms(self._sample) | facts.about_population(self._part, self._sample)
+        return lines | facts.about_weights(self._sample)
+
+    def _subjects(self) -> dict[Any, Subject]:
+        piles = self._sample.doses.piles
+        return {None: Subject(self._part, self._sample, lambda: Support.of(self._sample, piles), piles)}

@@ -1,0 +1,83 @@
+"""How much the data say about each dose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.sample import Rows, Sample
+
+NODES = 201
+WINDOW = 0.1  # the reach on each side of a dose, as a share of the range in which 90% of doses lie
+THIN_SIZE = 10
+THIN_SHARE = 0.5
+SCORE_CELLS = 2**21
+SCORE_ROWS = 20_000
+SCORE_COLUMNS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Counts in a window round each of many doses."""
+
+    edges: Array  # between the doses that the windows are centred on
+    rows: Array
+    ess: Array
+    common: Array  # the share of the population whose expected dose is within the range of the window's rows
+
+    @classmethod
+    def of(cls, sample: Sample, piles: Array) -> "Support":
+        doses = sample.doses.without(piles)
+        nodes = doses.values
+        if len(nodes) > NODES:
+            nodes = np.union1d(
+                doses.spread_quantiles(np.linspace(0, 1, NODES)), np.linspace(doses.low, doses.high, NODES)
+            )
+        nodes = np.union1d(nodes, piles)
+        alone = np.isin(nodes, piles)
+        edges = (nodes[:-1] + nodes[1:]) / 2
+        # A pile with a level of its own neither lends support to the doses beside it nor borrows any.
+        edges = np.where(alone[:-1], nodes[:-1], np.where(alone[1:], np.nextafter(nodes[1:], -np.inf), edges))
+        reach = WINDOW * (np.ptp(doses.quantile([0.05, 0.95])) or doses.high - doses.low) * (1 + 1e-9)
+        window = (np.abs(nodes[:, None] - nodes) <= reach) & ~(alone[:, None] | alone) | np.eye(len(nodes), dtype=bool)
+
+        some = sample.rows[:: -(-len(sample) // min(SCORE_ROWS, SCORE_CELLS // (len(sample.terms) + 1)))]
+        columns, slopes = _dose_score(sample, some)
+
+        def score(rows: Rows) -> Array:
+            return (rows.covariates[:, columns] - sample.covariate_scale.centre[columns]) @ slopes
+
+        def sums(rows: Rows) -> Array:
+            node, extremes = np.searchsorted(edges, rows.dose), np.full((2, len(nodes)), -np.inf)
+            scores = score(rows)
+            np.maximum.at(extremes[0], node, -scores)
+            np.maximum.at(extremes[1], node, scores)
+            return np.vstack([*(np.bincount(node, rows.mass**power, len(nodes)) for power in range(3)), extremes])
+
+        parts = np.array(sample.chunks.collect(sums))
+        rows, mass, squares = parts[:, :3].sum(axis=0) @ window
+        below, above = np.where(window, parts[:, 3:].max(axis=0)[:, None], -np.inf).max(axis=-1)
+        scores = score(some)
+        order = np.argsort(scores)
+        scores, cumulative = scores[order], np.r_[0, np.cumsum(some.weight[order])] / some.weight.sum()
+        slack = 1e-9 * np.ptp(scores)
+        common = cumulative[np.searchsorted(scores, above + slack, "right")]
+        common = np.maximum(common - cumulative[np.searchsorted(scores, -below - slack)], 0)
+        return cls(edges, rows.round().astype(int), mass**2 / np.maximum(squares, 1e-300), common)
+
+    def at(self, doses: Array) -> dict[str, Array]:
+        node = np.searchsorted(self.edges, doses)
+        ess, common = self.ess[node], self.common[node]
+        thin = (ess < THIN_SIZE * (1 - 1e-9)) | (common < THIN_SHARE)
+        return {"rows": self.rows[node], "ess": ess, "common_support": common, "thin": thin}
+
+
+def _dose_score(sample: Sample, rows: Rows) -> tuple[Array, Array]:
+    """A regression of the dose on the covariates that clearly predict it; the others would only add noise."""
+    weight = rows.weight / rows.weight.sum()
+    covariates, dose = sample.covariate_scale(rows.covariates), sample.dose_scale(rows.dose)
+    correlation = (weight * dose) @ covariates
+    columns = np.argsort(-np.abs(correlation))[:SCORE_COLUMNS]
+    columns = columns[correlation[columns] ** 2 > 2 * np.log(len(correlation) + 1) * (weight @ weight)]
+    slopes = np.linalg.lstsq(weighted_gram(covariates[:, columns], weight), correlation[columns], rcond=1e-10)[0]
+    return columns, slopes / sample.covariate_scale.spread[columns]

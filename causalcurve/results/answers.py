@@ -1,0 +1,88 @@
+"""The results of questions about a curve."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalcurve.report.summary import Displayed, Summary, Table
+from causalcurve.results import facts
+from causalcurve.results.study import Study
+
+
+class Tabled(Displayed):
+    """A result with coefficients, which `maketables.ETable` can take."""
+
+    _study: Study
+
+    @abstractmethod
+    def _coefficients(self) -> pd.DataFrame: ...
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        table = self._coefficients()
+        terms = table.term if "group" not in table else table.term + f", {self._study.by} = " + table.group.astype(str)
+        names = {"estimate": "b", "std_error": "se", "statistic": "t", "p_value": "p"}
+        names |= {"conf_low": "ci95l", "conf_high": "ci95u"} if table.attrs.get("level", 0.95) == 0.95 else {}
+        return table[list(names)].rename(columns=names).set_axis(pd.Index(terms, name="Coefficient"))
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._study.sample.ledger.outcome
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "method", "se_type"]
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        return {"method": "Method", "n_clusters": "Clusters"}
+
+    def __maketables_stat__(self, key: str) -> Any:
+        sample = self._study.sample
+        statistics = {"N": len(sample), "method": self._study.method, "se_type": facts.inference_name(self._study)}
+        return (statistics | {"n_clusters": sample.units if sample.clustered else None}).get(key)
+
+
+class Answer(Displayed):
+    """A small table with its notes. `tidy` gives the numbers; it also prints, and converts as a summary does."""
+
+    def __init__(self, study: Study, title: str, frame: pd.DataFrame, table: Table, notes: Sequence[str]) -> None:
+        self._study = study
+        self._title = title
+        self._frame = frame
+        self._table = table
+        self._notes = notes
+
+    def tidy(self) -> pd.DataFrame:
+        """The answer as a DataFrame."""
+        return self._frame.copy()
+
+    def summary(self) -> Summary:
+        """The answer, with notes on the sample, the method and the inference."""
+        return Summary(self._title, facts.in_brief(self._study), [self._table], self._notes)
+
+
+class Coefficients(Answer, Tabled):
+    """What `Curve.effect` and `Curve.projection` return."""
+
+    def _coefficients(self) -> pd.DataFrame:
+        return self.tidy()
+
+
+class Test(Answer):
+    """What `Curve.test` returns."""
+
+    __test__ = False
+
+    @property
+    def statistic(self) -> float:
+        """The mean squared departure from the hypothesis, over what noise alone would give on average."""
+        return float(np.squeeze(self._frame.statistic))
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so large a statistic if the hypothesis holds."""
+        return float(np.squeeze(self._frame.p_value))

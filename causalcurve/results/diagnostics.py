@@ -1,0 +1,58 @@
+"""Tables of balance, of the weights and of the population that a curve is for."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from causalcurve.balancing.diagnostics import correlations, effective_sizes, nonlinear_dependence, weighted_means
+from causalcurve.core.arrays import Array
+from causalcurve.core.sample import Sample
+
+if TYPE_CHECKING:
+    from causalcurve.formula.parts import Part
+
+QUANTILES = {"min": 0, "p1": 0.01, "p25": 0.25, "median": 0.5, "p75": 0.75, "p99": 0.99, "max": 1}
+
+
+def balance(weighted: Sample) -> pd.DataFrame:
+    values = [*correlations(weighted), *nonlinear_dependence(weighted)]
+    columns = dict(zip(["before", "after", "nonlinear_before", "nonlinear_after"], values, strict=True))
+    return pd.DataFrame({"term": weighted.terms} | columns)
+
+
+def unit_weights(weighted: Sample) -> Array:
+    """Without the sampling weights, and with mean 1 under them."""
+    return weighted.rows.balancing / weighted.rows.mass.mean()
+
+
+def input_weights(samples: list[Sample]) -> pd.Series:
+    """The weights of samples that share an input, on its index."""
+    values = np.full(len(samples[0].ledger.used), np.nan)
+    for sample in samples:
+        values[sample.ledger.used] = unit_weights(sample)
+    return pd.Series(values, index=samples[0].ledger.index, name="weight")
+
+
+def weight_distribution(weighted: Sample) -> pd.DataFrame:
+    weights, mass = unit_weights(weighted), weighted.rows.mass
+    heaviest = np.sort(mass)[-int(np.ceil(len(mass) / 100)) :]
+    row = dict(zip(QUANTILES, np.quantile(weights, list(QUANTILES.values())), strict=True))
+    return pd.DataFrame([row | {"top_share": heaviest.sum() / mass.sum(), "ess": effective_sizes(weighted)[1]}])
+
+
+def population(part: "Part", weighted: Sample | None) -> pd.DataFrame:
+    given, analysed = part.untrimmed or part.scale, part.scale.centre.copy()
+    if weighted is not None and weighted.terms == part.sample.terms:
+        analysed[part.kept] = weighted_means(weighted)
+    # A column that trimming made constant has left the sample, and is the one that moved most.
+    shown = [at for at in sorted(part.kept + part.constant) if given.spread[at] > 1e-14 * abs(given.centre[at])]
+    return pd.DataFrame(
+        {
+            "term": [part.design.names[column] for column in shown],
+            "given": given.centre[shown],
+            "trimmed": part.scale.centre[shown],
+            "weighted": analysed[shown],
+            "shift": (analysed - given.centre)[shown] / given.spread[shown],
+        }
+    )

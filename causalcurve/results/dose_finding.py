@@ -1,0 +1,135 @@
+"""The best dose, and the dose that reaches a target. Each confidence set inverts a test at every dose."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalcurve.core.arrays import Array
+from causalcurve.errors import CausalCurveError
+from causalcurve.inference import critical, shapes
+from causalcurve.report import numbers
+from causalcurve.report.tables import labelled_table
+from causalcurve.results import facts
+from causalcurve.results.answers import Answer
+from causalcurve.results.view import View
+
+SEARCHED = 401
+TESTED = 51
+
+
+def best_dose(view: View, lowest: bool, level: float) -> Answer:
+    word, sign = ("lowest", -1) if lowest else ("highest", 1)
+
+    def find(one: View) -> dict[str, Any]:
+        few = one.study.sample.doses.few
+        fine = np.unique(one.study.grid) if few else _doses(one, SEARCHED)
+        best = fine[np.argmax(sign * one.rows(fine, intervals=False)[0, 0])]
+        doses = fine if few else _with(_doses(one, TESTED), best)
+        rows = sign * one.rows(doses)[:, 0]
+        errors = critical.difference_errors(rows[1:])
+        behind = np.divide(rows[0] - rows[0][:, None], errors, out=np.zeros_like(errors), where=errors > 0).max(axis=1)
+        margin = np.maximum(critical.against_the_best(rows[1:], level, one.freedom), 0) - behind
+        found = shapes.stretches(doses, margin, _joined(one, doses) & (not few))
+        notes = []
+        if edge := best in (fine[0], fine[-1]):
+            notes.append(f"The curve is {word} at an end of the doses searched, so a better dose may lie beyond them.")
+        if (margin >= 0).all():
+            notes.append("No dose searched can be ruled out as the best.")
+        elif not edge and max(margin[0], margin[-1]) >= 0:
+            notes.append("The confidence set reaches an end of the doses searched, so the curve may not turn at all.")
+        return _finding(one, best, "boundary" if edge else "interior", found, notes)
+
+    method = f"The confidence set holds the doses at which the curve is not significantly short of its {word} value."
+    return _answer(view, f"Dose at which the curve is {word}", find, level, method)
+
+
+def dose_for(view: View, target: float, level: float) -> Answer:
+    def find(one: View) -> dict[str, Any]:
+        doses = _doses(one, SEARCHED)
+        gap = one.shown(one.rows(doses, intervals=False)[0, 0]) - target
+        changes, joined = gap[:-1] * gap[1:] < 0, _joined(one, doses)
+        at = np.flatnonzero(changes & joined)
+        crossings = np.union1d(doses[gap == 0], doses[at] + np.diff(doses)[at] * gap[at] / (gap[at] - gap[at + 1]))
+        doses = np.union1d(doses[::2] if joined.all() else doses, crossings)
+        table = one.table(doses, level, band=False)
+        margin = np.minimum(target - table.conf_low, table.conf_high - target).to_numpy()
+        found = shapes.stretches(doses, margin, _joined(one, doses))
+        notes = []
+        if changes[~joined].any():
+            notes.append(f"The curve jumps past {target:g} beside a dose that has its own level.")
+        if not len(crossings):
+            if not changes.any():
+                notes.append(f"The curve stays {'above' if gap[0] > 0 else 'below'} {target:g} at every dose searched.")
+            if found:
+                notes.append("The data do not rule out that the true curve reaches it.")
+            return _finding(one, np.nan, "none", found, notes)
+        if len(crossings) > 1:
+            others = ", ".join(numbers.near(dose, np.ptp(doses)) for dose in crossings[1:6])
+            notes.append(f"The curve is also {target:g} at {others}{' and beyond' * (len(crossings) > 6)}.")
+        if max(margin[0], margin[-1]) >= 0:
+            notes.append("The confidence set reaches an end of the doses searched, and may go on beyond it.")
+        status = "boundary" if crossings[0] in (doses[0], doses[-1]) else "interior"
+        return _finding(one, crossings[0], status, found, notes)
+
+    method = f"The confidence set holds the doses at which the curve does not differ significantly from {target:g}."
+    return _answer(view, f"Dose at which the curve reaches {target:g}", find, level, method)
+
+
+def _doses(view: View, count: int) -> Array:
+    """Even doses over the grid's range, and those of its doses that have a level of their own."""
+    grid, piles = view.study.grid, view.study.piles
+    line = np.setdiff1d(grid, piles)
+    if len(line) < 2:
+        raise CausalCurveError("The search covers the grid's range, so the grid needs at least two doses.")
+    return np.union1d(np.linspace(line[0], line[-1], count), np.intersect1d(grid, piles) if not view.order else [])
+
+
+def _with(doses: Array, dose: float) -> Array:
+    """A dose within rounding error of another would give a difference of pure noise."""
+    return np.union1d(doses[np.abs(doses - dose) > 1e-6 * np.ptp(doses)], [dose])
+
+
+def _joined(view: View, doses: Array) -> Array:
+    alone = np.isin(doses, view.study.piles)
+    return ~(alone[:-1] | alone[1:])
+
+
+def _finding(
+    view: View, dose: float, status: str, found: list[tuple[float, float]], notes: list[str]
+) -> dict[str, Any]:
+    exists = not np.isnan(dose)
+    if exists and view.thin(np.array([dose])).any():
+        notes.append("That dose has little support: see overlap().")
+    return {
+        "dose": dose,
+        "estimate": view.shown(view.rows(np.array([dose]), intervals=False)).item() if exists else np.nan,
+        "status": status,
+        "conf_low": found[0][0] if found else np.nan,
+        "conf_high": found[-1][1] if found else np.nan,
+        "conf_set": found,
+        "note": " ".join(notes),
+    }
+
+
+def _answer(view: View, title: str, find: Callable[[View], dict[str, Any]], level: float, method: str) -> Answer:
+    study, frame = view.study, view.by_group(lambda one: pd.DataFrame([find(one)]))
+
+    def text(dose: float) -> str:
+        return "none" if np.isnan(dose) else numbers.near(dose, np.ptp(study.grid))
+
+    def set_text(found: list[tuple[float, float]]) -> str:
+        return ", ".join(text(low) + f" to {text(high)}" * (high > low) for low, high in found) or "empty"
+
+    unit = np.ptp(view.shown(view.rows(study.grid, intervals=False)))
+    columns = {
+        f"Dose ({study.sample.ledger.dose})": list(map(text, frame.dose)),
+        "Estimate": ["" if np.isnan(value) else numbers.near(value, unit) for value in frame.estimate],
+        f"{100 * level:.10g}% confidence set": list(map(set_text, frame.conf_set)),
+    }
+    table = labelled_table(view.label, "", frame.drop(columns="dose"), columns, study.by)
+    where = [f"Where {study.by} is {label}: " if study.by else "" for label in view.labels]
+    notes = [prefix + note for prefix, note in zip(where, frame.note, strict=True) if note]
+    searched = f"Doses from {text(study.grid.min())} to {text(study.grid.max())} were searched."
+    return Answer(study, title, frame, table, [*notes, f"{searched} {method}", *facts.bias_notes(study)])

@@ -1,0 +1,210 @@
+"""A quantity derived from a study's curves: a level, slope, contrast, ratio, elasticity or difference of groups."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.doses import Doses
+from causalcurve.core.estimate import Shape
+from causalcurve.core.family import Family, Poisson
+from causalcurve.errors import CausalCurveError
+from causalcurve.inference import critical
+from causalcurve.inference.tables import coefficient_table
+from causalcurve.results.grids import read_doses
+from causalcurve.results.study import Study
+
+AVERAGING_DOSES = 256
+ELASTICITY_STEP = 0.004  # of the range in which most doses lie
+SCALES = ("difference", "ratio", "odds_ratio")
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The steps, in order: take the mean to `scale`; differentiate; subtract a dose; subtract a group.
+
+    Ratios are held as logarithms, so the last two steps are linear maps for every quantity.
+    """
+
+    study: Study
+    scale: str = "difference"
+    order: int = 0
+    elastic: bool = False  # the slope is multiplied by the dose
+    reference: float | None = None
+    against: Any = None  # the group that is subtracted
+
+    @property
+    def is_level(self) -> bool:
+        return not self.order and self.reference is None and self.against is None
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.scale != "difference" and not self.order
+
+    @property
+    def null(self) -> float | None:
+        """The value that means no effect."""
+        return None if self.is_level else float(self.is_ratio)
+
+    @property
+    def labels(self) -> list[Any]:
+        return [label for label in self.study.groups if label is None or label != self.against]
+
+    @property
+    def freedom(self) -> float:
+        return min(analysis.freedom for analysis in self.study.ready.analyses)
+
+    @property
+    def title(self) -> str:
+        if self.against is not None:
+            return "Difference between groups"
+        if self.order:
+            return "Marginal effect" if self.scale == "difference" else "Elasticity"
+        return "Dose-response curve" if self.is_level else "Dose contrast"
+
+    @property
+    def label(self) -> str:
+        ledger = self.study.sample.ledger
+        label = f"Pr({ledger.outcome} = {ledger.event})" if ledger.event else f"mean {ledger.outcome}"
+        if self.order:
+            kind = "slope" if self.scale == "difference" else "elasticity" if self.elastic else "semi-elasticity"
+            label = f"{kind} of {label}"
+        if self.reference is not None and self.is_ratio:
+            label = f"{self.scale.replace('_', ' ')} of {label}, against dose {self.reference:.10g}"
+        elif self.reference is not None:
+            label = f"change in {label} from dose {self.reference:.10g}"
+        if self.against is not None:
+            label += f", {'over' if self.is_ratio else 'less'} that where {self.study.by} is {self.against}"
+        return label[0].upper() + label[1:]
+
+    def doses(self, at: object) -> Array:
+        return self.study.grid.copy() if at is None else read_doses(self.study.samples, "at", at)
+
+    def only(self, label: Any) -> "View":
+        return replace(self, study=self.study.only({label, self.against} & set(self.study.groups)))
+
+    def by_group(self, make: Callable[["View"], pd.DataFrame]) -> pd.DataFrame:
+        return stacked({label: make(self.only(label)) for label in self.labels}, self.study.by)
+
+    def rows(self, doses: Array, *, intervals: bool = True) -> Array:
+        """As `Study.rows`, for this quantity."""
+        rows = self.contrasted(lambda at, order: self._scaled(at, order, intervals), doses)
+        if self.against is None:
+            return rows
+        base = list(self.study.groups).index(self.against)
+        return np.delete(rows - rows[:, [base]], base, axis=1)
+
+    def contrasted(self, shape: Shape, doses: Array) -> Array:
+        if self.reference is None:
+            return shape(doses, self.order)
+        values = shape(np.r_[doses, self.reference], self.order)
+        return np.where(doses == self.reference, 0, values[..., :-1] - values[..., -1:])
+
+    def thin(self, doses: Array) -> Array:
+        """For each curve and dose, whether it rests on a dose with little support."""
+        read = doses if self.reference is None else np.r_[doses, self.reference]
+        flags = {label: analysis.support.at(read)["thin"] for label, analysis in self.study.groups.items()}
+        thin = np.array([flags[label] | flags.get(self.against, False) for label in self.labels])
+        return thin if self.reference is None else thin[:, :-1] | thin[:, -1:]
+
+    def table(self, doses: Array, level: float, *, intervals: bool = True, band: bool = True) -> pd.DataFrame:
+        rows = self.rows(doses, intervals=intervals)
+        common = critical.simultaneous(flat(rows)[1:], level, self.freedom) if intervals and band else None
+        thin = self.thin(doses) if intervals else np.zeros(0)
+        tables = {}
+        for number, label in enumerate(self.labels):
+            one, values = self.only(label), rows[0, number]
+            columns = {"dose": doses, "estimate": self.shown(values)}
+            if intervals:
+                error = np.linalg.norm(rows[1:, number], axis=0)
+                columns["std_error"] = error * self.stretch(values)
+                for name, width in (("conf", critical.pointwise(level, one.freedom)), ("band", common)):
+                    if width is not None:
+                        columns[f"{name}_low"], columns[f"{name}_high"] = one._limits(values, width * error)
+            tables[label] = pd.DataFrame(columns | ({"thin": thin[number].astype(int)} if thin.any() else {}))
+        return stacked(tables, self.study.by)
+
+    def coefficients(self, terms: list[str], rows: Array, level: float) -> pd.DataFrame:
+        """From one curve's rows, a column a term."""
+        table = coefficient_table(terms, rows[0], rows[1:], level, self.freedom)
+        table["std_error"] *= self.stretch(rows[0])
+        return table.assign(
+            **{name: self.shown(table[name].to_numpy()) for name in ("estimate", "conf_low", "conf_high")}
+        )
+
+    def shown(self, values: Array) -> Array:
+        return Poisson().mean(values) if self.is_ratio else values
+
+    def stretch(self, values: Array) -> Array:
+        """The derivative of `shown`."""
+        return self.shown(values) if self.is_ratio else np.ones_like(values)
+
+    def slope(self) -> "View":
+        if self.order:
+            raise CausalCurveError("This curve is already a slope, and second derivatives are not estimated.")
+        if self.is_ratio:
+            raise CausalCurveError("A ratio has no slope here. Use the fit's slope(), or elasticity(semi=True).")
+        return replace(self, order=1, reference=None)
+
+    def averaging(self) -> Doses:
+        """The observed doses that have a slope and lie in the grid's range, with shares that sum to 1."""
+        doses, grid = self.study.sample.doses.without(self.study.piles), self.study.grid
+        inside = (grid.min() <= doses.values) & (doses.values <= grid.max())
+        if not inside.any():
+            raise CausalCurveError("No observed dose with a slope lies in the grid's range. Widen the grid.")
+        doses = doses.where(inside).binned(AVERAGING_DOSES)
+        return Doses(doses.values, doses.mass / doses.mass.sum())
+
+    def average(self, term: str, level: float) -> pd.DataFrame:
+        def one(view: View) -> pd.DataFrame:
+            doses = view.averaging()
+            return view.coefficients([term], view.rows(doses.values) @ doses.mass, level)
+
+        return self.by_group(one)
+
+    def _scaled(self, at: Array, order: int, intervals: bool) -> Array:
+        if self.scale == "difference":
+            return self.study.rows(at, order, intervals=intervals)
+        if order:
+            # One reading serves both sides of the difference, because only then do the rows of a root line up.
+            spans = [analysis.sample.doses.without(analysis.estimate.piles) for analysis in self.study.analyses]
+            step = ELASTICITY_STEP * np.ptp(spans[0].spread_quantiles(np.linspace(0.05, 0.95, 19)))
+            low, high = max(doses.low for doses in spans), min(doses.high for doses in spans)
+            centre = np.clip(at, low + step, high - step)
+            below, above = np.split(self._scaled(np.r_[centre - step, centre + step], 0, intervals), 2, axis=-1)
+            return (above - below) / (2 * step) * (at if self.elastic else 1)
+        rows, ledger = self.study.rows(at, 0, intervals=intervals), self.study.sample.ledger
+        link = self.study.sample.family if self.scale == "odds_ratio" else Poisson()
+        if (outside := ((rows[0] <= link.low) | (rows[0] >= link.high)).any(axis=0)).any():
+            raise CausalCurveError(
+                f"The estimated mean of {ledger.outcome} is not between {link.low:g} and {link.high:g} at dose "
+                f"{at[outside][0]:.6g}, so it has no ratio or elasticity there. Choose other doses, or use differences."
+            )
+        eta = link.link(rows[:1])
+        return np.vstack([eta, rows[1:] / link.gradient(eta)])
+
+    def _limits(self, values: Array, width: Array) -> Array:
+        """Limits for a level are symmetric on the scale of the fit's link, and stay in the outcome's range."""
+        link, family = (
+            (self.study.analyses[0].estimate.link, self.study.sample.family) if self.is_level else [Family()] * 2
+        )
+        eta = link.link(values)
+        width = width / link.gradient(eta)
+        return self.shown(np.clip(link.mean(np.array([eta - width, eta + width])), family.low, family.high))
+
+
+def flat(rows: Array) -> Array:
+    """With the groups side by side."""
+    return rows.reshape(len(rows), -1)
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], by: str | None, name: str = "group") -> pd.DataFrame:
+    """The groups' tables, one below the other, with a first column that names them."""
+    if by is None:
+        return next(iter(tables.values()))
+    table = pd.concat(tables.values(), ignore_index=True)
+    table.insert(0, name, [label for label, part in tables.items() for _ in range(len(part))])
+    return table
