@@ -79,9 +79,8 @@ class Spline(Smoother):
 
 
 def unshrunk_estimate(sample: Sample, sandwich: Sandwich, piles: Array) -> Estimate:
-    """Least squares on every other knot. The outcome has no say in its smoothing, so tests on it keep their size."""
-    knots = place_knots(sample.doses.without(piles), len(sample))
-    knots = knots[np.linspace(0, len(knots) - 1, max(len(knots) // 2, min(len(knots), 5))).round().astype(int)]
+    """Least squares on half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
+    knots = sample.doses.without(piles).knots(knot_count(len(sample)) // 2)
     fit = Regression.fit(sample, NaturalSpline(knots, piles), Family(), None)
     spread = Propagated(fit.curve, sandwich.root(fit.influence))
     return Estimate(curve=fit.curve, spread=spread, refit=fit.refit, freedom=sample.freedom(fit.freedom))
