@@ -71,6 +71,7 @@ class Regression:
     operator: Array
     bias_root: Array
     freedom: float  # effective number of parameters
+    stretched: bool = False  # treat the residuals of an unpenalised fit as a penalised one's
 
     @classmethod
     def fit(cls, sample: Sample, basis: NaturalSpline, family: Family, prior: Prior | None) -> "Regression":
@@ -113,7 +114,7 @@ class Regression:
         curve = self.curve
         eta = curve.predictor(powers)
         residuals = rows.outcome - curve.family.mean(eta)
-        if self.prior is None:
+        if self.prior is None and not self.stretched:
             return residuals
         leverage = rows.mass * curve.family.gradient(eta) * (powers @ curve.basis.quadratic_form(self.operator))
         return residuals / (1 - np.minimum(leverage, MOST_LEVERAGE))

@@ -1,7 +1,7 @@
 """The spline smoother."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -81,7 +81,7 @@ class Spline(Smoother):
 def unshrunk_estimate(sample: Sample, sandwich: Sandwich, piles: Array) -> Estimate:
     """Least squares on half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
     knots = sample.doses.without(piles).knots(knot_count(len(sample)) // 2)
-    fit = Regression.fit(sample, NaturalSpline(knots, piles), Family(), None)
+    fit = replace(Regression.fit(sample, NaturalSpline(knots, piles), Family(), None), stretched=True)
     spread = Propagated(fit.curve, sandwich.root(fit.influence))
     return Estimate(curve=fit.curve, spread=spread, refit=fit.refit, freedom=sample.freedom(fit.freedom))
 
