@@ -127,7 +127,7 @@ class Evaluator:
                 matrix[:, len(names)] = functools.reduce(np.multiply, (block.column(at) for block, at in pairs))
                 names.append(":".join(block.names[at] for block, at in pairs))
                 sources.append(term)
-        return matrix, names, sources
+        return matrix[:, : len(names)], names, sources
 
     def block(self, code: str) -> Block:
         if code not in self._blocks:
