@@ -146,6 +146,12 @@ class SurfaceFit:
         covariance = evidence.posterior(self.gram, variance)
         return SurfaceFit(self.surface, self.gram, self.moments, self.averaging, self.noise, variance, covariance)
 
+    def unshrunk(self) -> "SurfaceFit":
+        """With no penalty on the smoother half of the dose's own basis, which undoes any shrinkage of the curve."""
+        of_dose, of_scores = self.surface.cells
+        free = (of_scores == 0) & (of_dose < self.surface.shape[0] // 2)
+        return self.with_prior(np.where(free, evidence.FREE, self.variance))
+
     @property
     def coefficients(self) -> Array:
         return self.covariance @ self.moments

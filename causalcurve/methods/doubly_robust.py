@@ -1,6 +1,6 @@
 """The default: an outcome model, corrected by penalised balancing of its residuals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -57,15 +57,15 @@ class DoublyRobust(Method):
         scores, correction = fit.scores, fit.correction
         inference = fit.for_inference(sample, blocks)
 
-        def influence(block: Block) -> tuple[Array, Array]:
+        def influence(weighting: SurfaceFit, block: Block) -> tuple[Array, Array]:
             own_curve = block.known + correction.curves(block.score_basis) - fit.coefficients
-            residual = inference.balancing(block.features) * correction.residuals(block, len(sample))[:, None]
+            residual = weighting.balancing(block.features) * correction.residuals(block, len(sample))[:, None]
             return block.rows.unit, (own_curve + residual) * (block.rows.weight / len(sample))[:, None]
 
         weights = np.maximum(blocks.stack(lambda block: inference.balancing(block.features)[:, 0]), 0)
-        return Estimate(
+        estimate = Estimate(
             curve=fit.curve,
-            spread=BasisShape(scores.dose, influence_root(sample, blocks, influence)),
+            spread=BasisShape(scores.dose, influence_root(sample, blocks, partial(influence, inference))),
             bias=BasisShape(scores.dose, inference.bias_root()),
             refit=partial(refit_each, partial(_curve, learner, self.folds, run.seed)),
             resampling=Resampling(batch=2),
@@ -75,6 +75,11 @@ class DoublyRobust(Method):
             model=fit.individual_curves,
             residuals=partial(held_out_residuals, learner, run.seed, (sample, scores.outcome)),
         )
+        free = inference.unshrunk()
+        moved = free.averaging @ (free.coefficients - correction.coefficients)
+        curve = BasisShape(scores.dose, fit.coefficients + moved)
+        spread = BasisShape(scores.dose, influence_root(sample, blocks, partial(influence, free)))
+        return replace(estimate, unshrunk=partial(Estimate, curve, spread, estimate.refit, estimate.freedom))
 
 
 def _curve(learner: Learner, folds: int, seed: int, sample: Sample) -> Shape:
