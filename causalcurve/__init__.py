@@ -1,7 +1,7 @@
 """The causal effect of a continuous treatment, from an R-style formula."""
 
 from causalcurve import datasets, learners, simulate
-from causalcurve.api import balance_weights, dose_response
+from causalcurve.api import balance_weights, compare, dose_response
 from causalcurve.errors import CausalCurveError, CausalCurveWarning
 from causalcurve.methods.cbgps import CBGPS
 from causalcurve.methods.dml import ColangeloLee
@@ -12,6 +12,7 @@ from causalcurve.methods.ipw import IPW
 from causalcurve.methods.plugin import PlugIn
 from causalcurve.methods.stable import StableBalancing
 from causalcurve.methods.unadjusted import Unadjusted
+from causalcurve.results.comparison import Comparison
 from causalcurve.results.curve import Curve
 from causalcurve.results.fit import Fit
 from causalcurve.results.weights import Weights
@@ -28,6 +29,7 @@ __all__ = [
     "CausalCurveError",
     "CausalCurveWarning",
     "ColangeloLee",
+    "Comparison",
     "Curve",
     "DoublyRobust",
     "EntropyBalancing",
@@ -40,6 +42,7 @@ __all__ = [
     "Unadjusted",
     "Weights",
     "balance_weights",
+    "compare",
     "datasets",
     "dose_response",
     "learners",

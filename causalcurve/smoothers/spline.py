@@ -1,7 +1,8 @@
 """The spline smoother."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -67,6 +68,7 @@ class Spline(Smoother):
             curve=fit.curve,
             spread=Propagated(fit.curve, sandwich.root(fit.influence)),
             bias=Propagated(fit.curve, fit.bias_root) if self.knots is None else None,
+            unshrunk=partial(unshrunk_estimate, sample, sandwich, piles) if self.knots is None else None,
             refit=fit.refit,
             resampling=VECTORISED,
             freedom=sample.freedom(fit.freedom),
@@ -74,6 +76,14 @@ class Spline(Smoother):
             piles=piles,
             facts={"Smoother": description},
         )
+
+
+def unshrunk_estimate(sample: Sample, sandwich: Sandwich, piles: Array) -> Estimate:
+    """Least squares on half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
+    knots = sample.doses.without(piles).knots(knot_count(len(sample)) // 2)
+    fit = replace(Regression.fit(sample, NaturalSpline(knots, piles), Family(), None), stretched=True)
+    spread = Propagated(fit.curve, sandwich.root(fit.influence))
+    return Estimate(curve=fit.curve, spread=spread, refit=fit.refit, freedom=sample.freedom(fit.freedom))
 
 
 def penalised_regression(sample: Sample, family: Family, piles: Array) -> Regression:
