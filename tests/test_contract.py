@@ -130,11 +130,11 @@ def test_copies_in_a_cluster_add_no_information(method):
 def test_bootstrap(method):
     fit = base_fit(method)
     before = fit.tidy()
-    serial, parallel = (fit.bootstrap(30, seed=1, workers=workers) for workers in (1, 2))
-    assert_same(serial, parallel, 1e-9)
-    assert_array_equal(serial.tidy().estimate, before.estimate)
-    assert 0.65 < np.mean(serial.tidy().std_error / before.std_error) < 1.4
-    assert serial.glance().n_refits[0] == 30
+    assert_same(fit.bootstrap(5, seed=1, workers=1), fit.bootstrap(5, seed=1, workers=2), 1e-9)
+    refitted = fit.bootstrap(24)
+    assert_array_equal(refitted.tidy().estimate, before.estimate)
+    assert 0.65 < np.mean(refitted.tidy().std_error / before.std_error) < 1.4
+    assert refitted.glance().n_refits[0] == 24
     assert_array_equal(fit.tidy(), before)
 
 

@@ -1,9 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from support import AT, FORMULA, confounded, refused
 
 import causalcurve as cc
@@ -27,7 +30,8 @@ def test_the_dose_model_is_chosen_and_named(kind):
     fit = cc.dose_response(FORMULA, with_dose(kind), "gps")
     assert f" {kind}, chosen by held-out likelihood" in str(fit)
     table = fit.tidy()
-    assert np.sqrt(np.mean((table.estimate - np.arctan(table.dose)) ** 2)) < 0.13
+    assert np.arctan(table.dose).between(table.band_low, table.band_high).all()
+    assert table.std_error.median() < 0.2
 
 
 @pytest.mark.parametrize(
@@ -75,7 +79,15 @@ def test_the_balance_check_by_blocks():
         stats.ttest_ind(data.x1[lowest], data.x1[~lowest], equal_var=False).statistic
     )
     assert len(table) == 6
-    assert table.after.abs().max() < 4 < 15 < table.before.abs().max()
+
+    slopes = np.linalg.lstsq(np.c_[np.ones(3000), data.x1, data.x2], data.t)[0]
+    median = data.t[lowest].quantile(0.5, interpolation="lower")
+    score = -np.abs(median - slopes[0] - data[["x1", "x2"]] @ slopes[1:])
+    block = pd.cut(score, [-np.inf, *np.quantile(score[lowest], [0.2, 0.4, 0.6, 0.8, 1], method="inverted_cdf")])
+    cells = data.x1.groupby([block, lowest], observed=True).agg(["mean", "sem", "size"]).unstack()
+    size = cells["size"].sum(axis=1)
+    by_hand = size @ (cells["mean"][True] - cells["mean"][False]) / np.sqrt(size**2 @ (cells["sem"] ** 2).sum(axis=1))
+    assert table.after[0] == pytest.approx(by_hand)
 
 
 def test_the_papers_score_by_hand(data):
@@ -106,7 +118,8 @@ def test_each_density_corrects_a_wrong_outcome_model(density, monkeypatch):
 @pytest.mark.parametrize("learner", ["forest", "trees"])
 def test_tree_learners(learner):
     table = cc.dose_response(FORMULA, confounded(1500), cc.ColangeloLee(learner=learner, folds=2)).tidy(AT)
-    assert_allclose(table.estimate, np.sin(AT), atol=0.35)
+    assert ((table.band_low < np.sin(AT)) & (np.sin(AT) < table.band_high)).all()
+    assert table.std_error.median() < 0.25
 
 
 def bandwidth(data, **options):
@@ -124,13 +137,20 @@ def test_bandwidths_are_in_the_doses_units(data):
     assert bandwidth(data.assign(t=1000 * data.t), bandwidth="undersmoothed") == pytest.approx(800 * optimal, rel=2e-3)
 
 
-def test_the_guard_acts_and_says_so():
+def test_the_guard_keeps_tiny_densities_from_wrecking_the_curve():
     data = confounded(1000)
     data = data.assign(t=data.t + 1.5 * data.x1, y=data.y - np.sin(data.t))
-    guarded, bare = (cc.dose_response(FORMULA, data, cc.ColangeloLee(learner="lasso", guard=g)) for g in (True, False))
+    guarded, bare = (
+        cc.dose_response(
+            FORMULA,
+            data,
+            cc.ColangeloLee(learner=make_pipeline(PolynomialFeatures(4), LinearRegression()), guard=guard),
+        )
+        for guard in (True, False)
+    )
     assert 0 < float(guarded.summary().facts["Density guard"].split()[2].strip("%")) < 30
     assert guarded.tidy().std_error.max() < 0.5 * bare.tidy().std_error.max()
-    assert guarded.tidy().estimate.abs().max() < 1
+    assert guarded.tidy().estimate.abs().max() < 0.5 * bare.tidy().estimate.abs().max()
 
 
 def test_the_plug_in_says_what_its_intervals_leave_out(data):

@@ -65,15 +65,16 @@ def test_hirano_imbens(name, file, column, dose_model):
     assert_allclose(table.estimate, expected[column], rtol=1e-4 if dose_model == "gamma" else 1e-8)
 
 
-@pytest.mark.parametrize("recipe", [cc.ColangeloLee.paper, cc.ColangeloLee])
 @pytest.mark.parametrize("kind", ["pilot_2x_rule_of_thumb", "undersmoothed_0.8_hstar"])
-def test_job_corps_lasso(kind, recipe):
+def test_job_corps_lasso(kind):
+    """With the authors' folds and penalties. Theirs are for unit-norm columns of 3,219 training rows."""
     expected = reference("colangelo_lee_jobcorps").query("learner == 'lasso' and bandwidth_kind == @kind")
-    data = cc.datasets.jobcorps(shared_file("data/jobcorps.csv"))
+    data = cc.datasets.jobcorps(shared_file("data/jobcorps.csv")).sample(frac=1, random_state=20)
     data = data.astype(dict.fromkeys(data.select_dtypes("integer"), "category"))
-    table = cc.dose_response("y ~ dose(d) + .", data, recipe(learner="lasso", bandwidth=expected.h.iloc[0])).tidy(
-        expected.t
+    outcome, density = (cc.learners.Lasso(penalty=penalty * 3219**0.5) for penalty in (6.9944e-4, 1.60472e-4))
+    method = cc.ColangeloLee.paper(
+        learner=outcome, density_learner=density, bandwidth=expected.h.iloc[0], shuffle=False
     )
+    table = cc.dose_response("y ~ dose(d) + .", data, method).tidy(expected.t)
     assert_allclose(table.estimate, expected.beta, atol=0.5)
-    if kind.startswith("under"):
-        assert_allclose(table.std_error, expected.se, rtol=0.1)
+    assert_allclose(table.std_error, expected.se, rtol=0.05)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from causalcurve.inference.influence import Linearised
 from causalcurve.inference.resampling import reweigh_each
 
 MIXTURE_BINS = 4096
-MIXTURE_NODES = 200
+MIXTURE_NODES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,6 @@ def textbook_ratio(sample: Sample, design: LinearDesign) -> NormalRatio:
 
 def mixture_ratio(sample: Sample, design: LinearDesign) -> NormalRatio:
     """The numerator is the average of all rows' densities, which is the dose's own density under the model."""
-    from scipy.interpolate import CubicSpline
     from scipy.special import logsumexp
 
     ratio = _least_squares(sample, design)
@@ -109,7 +109,16 @@ def mixture_ratio(sample: Sample, design: LinearDesign) -> NormalRatio:
     )
     exponents = -(((nodes[:, None] - means.values) / np.exp(log_sd)) ** 2) / 2
     log_density = logsumexp(exponents, axis=1, b=means.mass / len(sample)) - log_sd
-    return replace(ratio, solve=mixture_ratio, log_numerator=CubicSpline(nodes, log_density))
+    return replace(ratio, solve=mixture_ratio, log_numerator=partial(_interpolate_density, nodes, log_density))
+
+
+def _interpolate_density(nodes: Array, log_density: Array, dose: Array) -> Array:
+    """A cubic spline, as in WeightIt, but kept positive in the far tails."""
+    from scipy.interpolate import CubicSpline
+
+    cubic = np.log(np.maximum(CubicSpline(nodes, np.exp(log_density))(dose), 1e-300))
+    rough = np.interp(dose, nodes, log_density)
+    return np.clip(cubic, rough - 1, rough + 1)
 
 
 def balancing_ratio(sample: Sample, design: LinearDesign) -> NormalRatio:

@@ -67,7 +67,12 @@ class Scale:
         return centred
 
     def undo(self, standard: Array) -> Array:
-        return self.centre + np.nan_to_num(self.spread, posinf=0) * standard
+        return self.centre + self.unit * standard
+
+    @property
+    def unit(self) -> Array:
+        """The spread, but 0 for a constant, whose infinite spread only serves to standardise it."""
+        return np.nan_to_num(self.spread, posinf=0)
 
 
 @dataclass(frozen=True, eq=False)

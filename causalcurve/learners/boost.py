@@ -89,7 +89,7 @@ class BooST(Learner):
             splits += tree
             values.extend(fitted)
         dictionary = _Leaves.of(splits, leaves, scale, dose_scale)
-        return ProductModel(dictionary, np.array(values) * target_scale.spread, target_scale.centre)
+        return ProductModel(dictionary, np.array(values) * target_scale.unit, target_scale.centre)
 
 
 def _grow(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class CrossFit:
 
     def average(self, covariates: Array, at: Array) -> Array:
         """Curves for new rows, which no model has seen."""
-        return sum(model.curves(covariates, at) for model in self.models) / np.float64(len(self.models))
+        return reduce(np.add, (model.curves(covariates, at) for model in self.models)) / len(self.models)
 
     def each(self, rows: Rows, read: Callable[[Model, Rows], Array]) -> Array:
         fold = self.fold[rows.position]

@@ -50,7 +50,7 @@ class _Tensor:
 
 def _power(values: Array, degrees: Array, order: int) -> Array:
     powers = np.ones(np.broadcast_shapes(values.shape, degrees.shape))
-    for step in range(order, degrees.max(initial=0)):
+    for step in range(order, int(degrees.max(initial=0))):
         np.multiply(powers, values, out=powers, where=degrees > step)
     return powers * degrees if order else powers
 
@@ -90,6 +90,8 @@ class _DictionaryLasso(Learner):
             raise CausalCurveError(f'The dictionary has {size:,} terms, over the limit of {MOST_TERMS:,}. Use "stack".')
         training = training.at_most(MOST_WORK // size**2)
         target_scale = training.scale(training.target)
+        if training.target.ndim > 1:  # several targets are already free of units, and share one penalty
+            target_scale = replace(target_scale, spread=np.ones(1))
         grams = np.array([_gram(training, fold, dictionary, target_scale) for fold in range(training.folds)])
         grams = np.concatenate([grams.sum(axis=0) - grams, grams.sum(axis=0, keepdims=True)])
         means = grams[:, 0, 1:] / grams[:, :1, 0]
@@ -104,7 +106,7 @@ class _DictionaryLasso(Learner):
             residual = np.column_stack([-slopes[:, used] / spread[used], np.ones(len(slopes))])[:-1]
             index = np.r_[used, column]
             residual = np.column_stack([-np.vecdot(residual, means[:-1, index]), residual])
-            blocks = grams[:, *np.ix_(np.r_[0, index + 1], np.r_[0, index + 1])]
+            blocks = grams[:, np.r_[0, index + 1][:, None], np.r_[0, index + 1]]
             return float(np.einsum("fi,fij,fj->", residual, blocks[-1] - blocks[:-1], residual, optimize=True))
 
         inner = np.ascontiguousarray(covariances[:, :size, :size])
@@ -116,12 +118,12 @@ class _DictionaryLasso(Learner):
         for fitted, mean in zip(np.stack(slopes, axis=-1) / spread[:size, None], means, strict=True):
             used = np.flatnonzero(fitted.any(axis=1))
             intercept = target_scale.undo((mean[size:] - mean[:size] @ fitted).reshape(training.target.shape[1:]))
-            coefficients = fitted[used].reshape(len(used), *training.target.shape[1:]) * np.nan_to_num(
-                target_scale.spread, posinf=0
-            )
+            coefficients = fitted[used].reshape(len(used), *training.target.shape[1:]) * target_scale.unit
             models.append(
                 ProductModel(
-                    replace(dictionary, products=[dictionary.products[j] for j in used]), coefficients, intercept
+                    replace(dictionary, products=[dictionary.products[j] for j in used.tolist()]),
+                    coefficients,
+                    intercept,
                 )
             )
         return models
@@ -156,7 +158,9 @@ def _lasso(grams: Array, moments: Array, penalty: float | None, error: Callable[
             if np.abs(moment).max() > alpha:
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     options = {"precompute": gram, "Xy": moment.copy(), "coef_init": slope, "check_input": False}
-                    slope[:] = lasso_path(rows, target, alphas=np.array([alpha]), tol=1e-5, **options)[1][:, 0]
+                    slope[:] = lasso_path(rows, target, alphas=np.array([alpha]), tol=1e-5, random_state=0, **options)[
+                        1
+                    ][:, 0]
         now = error(slopes)
         best, least, waited = (slopes, now, 0) if now < least or penalty else (best, least, waited + 1)
         if waited == PATIENCE:
@@ -171,7 +175,8 @@ class Lasso(_DictionaryLasso):
     Parameters
     ----------
     penalty
-        For a standardised target and terms, as scikit-learn's ``alpha``. By default it is cross-validated.
+        scikit-learn's ``alpha``, for standardised terms and a standardised outcome, or the density of a standardised
+        dose. By default it is cross-validated.
 
     Examples
     --------
@@ -239,5 +244,5 @@ def _degrees(total: int) -> list[tuple[int, ...]]:
 def _unit_scale(values: Array) -> Scale:
     """The 1% and 99% quantiles go to 0 and 1; for a rare indicator, its extremes do."""
     least, low, high, most = np.quantile(values[:: 1 + len(values) // 100_000], [0, 0.01, 0.99, 1], axis=0)
-    low, high = np.where(high > low, low, least), np.where(high > low, high, most)
-    return Scale(low, np.where(high > low, high - low, np.inf))
+    width = np.where(high > low, high - low, most - least)
+    return Scale(np.where(high > low, low, least), np.where(width > 0, width, np.inf))

@@ -1,6 +1,6 @@
 """Kernel double machine learning (Colangelo and Lee, arXiv:2004.03036)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner, learner_name
+from causalcurve.learners.base import Learner, Training
 from causalcurve.learners.crossfit import CrossFit, held_out_residuals, outcome_training
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
@@ -40,9 +41,13 @@ class ColangeloLee(Method):
         The constant of the rule.
     folds
         The number of folds for cross-fitting. With 1 there is none.
+    shuffle
+        If false, folds are consecutive runs of rows, or of clusters, as in the authors' code.
     density
         The paper's ``"multigps"`` or ``"regps"``, or ``"location-scale"``. By default, the last with the
         ``"stack"`` learner and the first with any other.
+    density_learner
+        A learner for the density, if it is not to be ``learner``.
     guard
         Floor tiny densities, scale the weights to mean 1, and widen a kernel that holds almost no rows.
     residuals
@@ -64,12 +69,15 @@ class ColangeloLee(Method):
     bandwidth: float | str = "rule"
     c: float = 1
     folds: int = 5
+    shuffle: bool = True
     density: str | None = None
+    density_learner: Any = None
     guard: bool = True
     residuals: str = "own"
 
     def __post_init__(self) -> None:
         as_learner(self.learner)
+        self._density_learner()
         if isinstance(self.bandwidth, str):
             check_choice("bandwidth", self.bandwidth, ["rule", *UNDERSMOOTHING])
         else:
@@ -78,13 +86,15 @@ class ColangeloLee(Method):
         check_whole("folds", self.folds, 1, 100)
         if self.density is not None:
             check_choice("density", self.density, DENSITIES)
+        check_choice("shuffle", self.shuffle, (True, False))
         check_choice("guard", self.guard, (True, False))
         check_choice("residuals", self.residuals, ("own", "target"))
 
     @classmethod
     def paper(cls, **options: Any) -> "ColangeloLee":
         """The published estimator: lasso, MultiGPS, residuals at the target dose, and no guard."""
-        return cls(**{"learner": "lasso", "density": "multigps", "guard": False, "residuals": "target"} | options)
+        recipe: dict[str, Any] = {"learner": "lasso", "density": "multigps", "guard": False, "residuals": "target"}
+        return cls(**recipe | options)
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         outcome = self._fit_outcome(sample, run)
@@ -110,16 +120,21 @@ class ColangeloLee(Method):
 
     @property
     def _density(self) -> str:
-        return self.density or ("location-scale" if isinstance(as_learner(self.learner), Stack) else "multigps")
+        return self.density or ("location-scale" if isinstance(self._density_learner(), Stack) else "multigps")
+
+    def _density_learner(self) -> Learner:
+        return as_learner(self.learner if self.density_learner is None else self.density_learner)
+
+    def _training(self, sample: Sample, seed: int) -> Training:
+        training = outcome_training(sample, self.folds, seed)
+        return training if self.shuffle else replace(training, fold=training.unit * training.folds // sample.units)
 
     def _fit_outcome(self, sample: Sample, run: Run) -> CrossFit:
-        return CrossFit.of(
-            as_learner(self.learner), outcome_training(sample, self.folds, run.seed), self.folds, run.progress
-        )
+        return CrossFit.of(as_learner(self.learner), self._training(sample, run.seed), self.folds, run.progress)
 
     def _score(self, sample: Sample, outcome: CrossFit, bandwidth: float, seed: int) -> "_Score":
-        training = outcome_training(sample, self.folds, seed)
-        density = DENSITIES[self._density](sample, training, as_learner(self.learner), self.folds, bandwidth)
+        training = self._training(sample, seed)
+        density = DENSITIES[self._density](sample, training, self._density_learner(), self.folds, bandwidth)
         own = sample.chunks.stack(outcome.predict) if self.residuals == "own" else None
         return _Score(sample, outcome, own, density, bandwidth, self.guard)
 

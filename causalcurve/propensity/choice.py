@@ -57,7 +57,8 @@ def _best(sample: Sample, seed: int) -> tuple[DoseModel, Fitter]:
     rows = sample.rows[:: 1 + len(sample) // JUDGING_ROWS]
     fold = sample.folds(FOLDS, seed)[rows.unit]
     scores: dict[str, float] = {}
-    for name in _PARAMETRIC:
+    # Far from zero, a dose's log is linear in it, and the skewed models are the normal one with rounding errors.
+    for name in _PARAMETRIC if sample.dose_scale.spread > 0.01 * sample.dose_scale.centre else ["normal"]:
         with suppress(CausalCurveError):  # too many covariates, or a dose that is not positive
             design, total = LinearDesign.of(sample), 0.0
             for held in fold == np.unique(fold)[:, None]:

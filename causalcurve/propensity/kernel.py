@@ -34,14 +34,14 @@ def _model_density(model: DoseModel, rows: Rows, at: Array) -> Array:
 
 def multigps(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:
     """Regress a Gaussian kernel at each dose on the covariates."""
-    fit = _Regressions.of(
-        sample, training, learner, folds, bandwidth, lambda u: np.exp(-(u**2) / 2) / (bandwidth * np.sqrt(2 * np.pi))
-    )
-    return partial(_multigps, fit)
+    spread = float(sample.dose_scale.spread)
+    height = spread / (bandwidth * np.sqrt(2 * np.pi))  # of the kernel, for the standardised dose
+    fit = _Regressions.of(sample, training, learner, folds, bandwidth, lambda u: height * np.exp(-(u**2) / 2))
+    return partial(_multigps, fit, spread)
 
 
-def _multigps(fit: "_Regressions", rows: Rows, at: Array) -> Array:
-    return fit.predict(rows) @ fit.loadings(at).T
+def _multigps(fit: "_Regressions", spread: float, rows: Rows, at: Array) -> Array:
+    return fit.predict(rows) @ fit.loadings(at).T / spread
 
 
 def regps(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:

@@ -177,7 +177,7 @@ class LocationScale(DoseModel):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return f"location-scale{' on the log dose' * self.logged}"
+        return "location-scale on the log dose" if self.logged else "location-scale"
 
     @classmethod
     def fit(

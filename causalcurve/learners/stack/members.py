@@ -78,7 +78,9 @@ def fit_indexed(
     """Alternate between the surface G and a Gauss-Newton step for the index h, from a first guess at it."""
     mains = additive.part(_is_rest)
     scaled = line_terms(training, scaled=True) + [replace(term, scaled=True) for term in mains.terms if not with_rest]
-    inner = Search(training, columns, [*dose_terms(columns), *dict.fromkeys(scaled), *mains.terms * with_rest], eta)
+    inner = Search(
+        training, columns, [*dose_terms(columns), *dict.fromkeys(scaled), *(mains.terms if with_rest else [])], eta
+    )
     rest = with_rest * mains.loadings(columns, ALL_ROWS)[:, 0]
     outer = _fit_surface(training, columns, index, rest, eta, None)
     for step in range(ALTERNATIONS):

@@ -86,7 +86,7 @@ def _noise(training: Training, eta: Array, parameters: float) -> float:
     scores = weight * (training.target - family.mean(eta))
     by_unit = np.bincount(training.unit, scores)
     independent, total = scores @ scores, weight @ family.gradient(eta)
-    effect = max(by_unit @ by_unit / max(independent, 1e-300), 1)
+    effect = max(float(by_unit @ by_unit / (independent + 1e-300)), 1)
     noise = independent * effect / total / max(1 - parameters * effect / len(training), 0.1)
     # Outcomes that the model separates would otherwise seem free of noise, and lose all shrinkage.
     return max(noise, 0.05 if isinstance(family, Binomial) else 1e-10)
