@@ -96,14 +96,14 @@ class _DictionaryLasso(Learner):
         grams = np.concatenate([grams.sum(axis=0) - grams, grams.sum(axis=0, keepdims=True)])
         means = grams[:, 0, 1:] / grams[:, :1, 0]
         covariances = grams[:, 1:, 1:] / grams[:, :1, :1] - means[:, :, None] * means[:, None]
-        spread = np.sqrt(np.maximum(np.diag(covariances[-1]), 0))
+        spread = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0))
         spread = np.where(spread > 1e-6, spread if self._standardised else 1, np.inf)
-        spread[size:] = 1
-        covariances /= np.outer(spread, spread)
+        spread[:, size:] = 1
+        covariances /= spread[:, :, None] * spread[:, None]
 
         def held_out_error(column: int, slopes: Array) -> float:
             used = np.flatnonzero(slopes.any(axis=0))
-            residual = np.column_stack([-slopes[:, used] / spread[used], np.ones(len(slopes))])[:-1]
+            residual = np.column_stack([-slopes[:, used] / spread[:, used], np.ones(len(slopes))])[:-1]
             index = np.r_[used, column]
             residual = np.column_stack([-np.vecdot(residual, means[:-1, index]), residual])
             blocks = grams[:, np.r_[0, index + 1][:, None], np.r_[0, index + 1]]
@@ -112,10 +112,10 @@ class _DictionaryLasso(Learner):
         inner = np.ascontiguousarray(covariances[:, :size, :size])
         slopes = [
             _lasso(inner, covariances[:, :size, column], self.penalty, lambda s, c=column: held_out_error(c, s))  # type: ignore[misc]
-            for column in range(size, len(spread))
+            for column in range(size, spread.shape[1])
         ]
         models: list[Model] = []
-        for fitted, mean in zip(np.stack(slopes, axis=-1) / spread[:size, None], means, strict=True):
+        for fitted, mean in zip(np.stack(slopes, axis=-1) / spread[:, :size, None], means, strict=True):
             used = np.flatnonzero(fitted.any(axis=1))
             intercept = target_scale.undo((mean[size:] - mean[:size] @ fitted).reshape(training.target.shape[1:]))
             coefficients = fitted[used].reshape(len(used), *training.target.shape[1:]) * target_scale.unit

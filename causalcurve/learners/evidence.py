@@ -15,7 +15,7 @@ from causalcurve.core.arrays import Array
 
 # Sizes are in units of a coefficient's sampling variance.
 _SIZES = np.geomspace(1, 1e8, 17)
-_DECAYS = np.array([1, 2.5, 4, 7])
+_DECAYS = np.array([2.0, 4, 7, 11])
 SIZE, DECAY = np.r_[0, np.repeat(_SIZES, len(_DECAYS))], np.r_[0, np.tile(_DECAYS, len(_SIZES))]
 SLAB = np.r_[0, np.repeat(_SIZES**-0.1, len(_DECAYS))]
 SLAB = SLAB / SLAB.sum()

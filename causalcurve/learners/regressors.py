@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,20 @@ from causalcurve.errors import CausalCurveError, import_extra
 from causalcurve.learners.base import Learner, Model, Training
 
 PREDICTED_CELLS = 2**22
+
+
+@cache
+def _thread_pools() -> Any:
+    """Finding the pools is slow, and scikit-learn's must be loaded first."""
+    import sklearn.ensemble  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_thread(small: bool = True) -> Any:
+    """On small problems, OpenMP's threads cost more than they save."""
+    return _thread_pools().limit(limits=1 if small else None, user_api="openmp")
 
 
 def _inputs(dose: Array | None, covariates: Array) -> Array:
@@ -112,18 +127,17 @@ def _forest(training: Training) -> Any:
 
 def _trees(training: Training) -> Any:
     from sklearn.ensemble import HistGradientBoostingRegressor
-    from threadpoolctl import threadpool_limits
 
     fitted, held = _split(training)
     leaves = int(np.clip(len(training) ** 0.5 / 5, 4, 63))
     model = HistGradientBoostingRegressor(
         max_iter=500, max_leaf_nodes=leaves, early_stopping=True, random_state=training.seed
     )
-    with threadpool_limits(1 if len(training) < 20_000 else None, "openmp"):
+    with one_thread(len(training) < 20_000):
         return model.fit(
             fitted.covariates,
             fitted.target,
-            fitted.weight,
+            fitted.weight if np.ptp(fitted.weight) else None,
             X_val=held.covariates,
             y_val=held.target,
             sample_weight_val=held.weight,

@@ -4,7 +4,7 @@ That average is a weighted sum of the targets. Its weights are the penalised bal
 imbalance that they leave between the dose's basis and the scores' bases, each priced by its prior variance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from causalcurve.learners.marginal import Marginal
 SCORE_KNOTS = 10
 SCORE_SIZE = 5
 CROSSED_DOSE_SIZE = 8
+FADING = 2  # a prior variance, in units of the sampling variance of a coefficient that nothing is collinear with
 STEPS = 12
 MOST_LEVERAGE = 0.9
 
@@ -27,7 +28,7 @@ MOST_LEVERAGE = 0.9
 class Surface:
     """The features: a tensor product of the dose's basis with the scores' bases, each with a constant.
 
-    The first score is the expected dose, whose line and whose product with the dose are balanced exactly.
+    The first score is the expected dose, whose product with the dose is balanced exactly, as is each score's line.
     """
 
     def __init__(self, dose: Marginal, scores: Array, weight: Array, flexible: int = 1) -> None:
@@ -146,7 +147,13 @@ class SurfaceFit:
 
     def with_prior(self, variance: Array) -> "SurfaceFit":
         covariance = evidence.posterior(self.gram, variance)
-        return SurfaceFit(self.surface, self.gram, self.moments, self.averaging, self.noise, variance, covariance)
+        return replace(self, variance=variance, covariance=covariance)
+
+    def faded(self) -> "SurfaceFit":
+        """With a penalty on the scores' free terms, which bites only as far as the dose and the scores are collinear."""
+        return self.with_prior(
+            np.where((self.variance == evidence.FREE) & (self.surface.cells[1] > 0), FADING, self.variance)
+        )
 
     def unshrunk(self) -> "SurfaceFit":
         """With no penalty on the smoother half of the dose's own basis, which undoes any shrinkage of the curve."""
@@ -166,9 +173,9 @@ class SurfaceFit:
         """Each row's curve, in the dose's basis."""
         return score_basis @ self.surface.table(self.coefficients).T
 
-    def balancing(self, features: Array) -> Array:
+    def balancing(self, block: Block) -> Array:
         """Each row's weight in each coefficient of the average curve. The first is the curve's mean over doses."""
-        return features @ (self.averaging @ self.covariance).T
+        return block.features @ (self.averaging @ self.covariance).T
 
     def residuals(self, block: Block, rows: int) -> Array:
         """Stretched by their leverage, as if each row had been left out."""

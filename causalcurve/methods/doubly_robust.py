@@ -12,7 +12,7 @@ from causalcurve.core.estimate import Estimate, Resampling, Shape
 from causalcurve.core.sample import Rows, Sample
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
-from causalcurve.learners import as_learner
+from causalcurve.learners import as_learner, learner_name
 from causalcurve.learners.base import Learner
 from causalcurve.learners.crossfit import CrossFit, dose_training, held_out_residuals, outcome_training
 from causalcurve.learners.surface import BasisShape, Block, Surface, SurfaceFit, dose_basis
@@ -55,14 +55,15 @@ class DoublyRobust(Method):
         learner = as_learner(self.learner)
         fit, blocks = _Corrected.of(sample, learner, self.folds, run)
         scores, correction = fit.scores, fit.correction
-        inference = fit.for_inference(sample, blocks)
+        balancing = fit.implied_weighting(blocks)
+        inference = balancing.faded()
 
         def influence(weighting: SurfaceFit, block: Block) -> tuple[Array, Array]:
             own_curve = block.known + correction.curves(block.score_basis) - fit.coefficients
-            residual = weighting.balancing(block.features) * correction.residuals(block, len(sample))[:, None]
+            residual = weighting.balancing(block) * correction.residuals(block, len(sample))[:, None]
             return block.rows.unit, (own_curve + residual) * (block.rows.weight / len(sample))[:, None]
 
-        weights = np.maximum(blocks.stack(lambda block: inference.balancing(block.features)[:, 0]), 0)
+        weights = np.maximum(blocks.stack(lambda block: balancing.balancing(block)[:, 0]), 0)
         estimate = Estimate(
             curve=fit.curve,
             spread=BasisShape(scores.dose, influence_root(sample, blocks, partial(influence, inference))),
@@ -73,6 +74,9 @@ class DoublyRobust(Method):
             piles=scores.dose.piles,
             weighted=sample.assign(balancing=lambda rows: weights[rows.position]),
             model=fit.individual_curves,
+            facts={
+                "Outcome model": f"{learner_name(self.learner)}, cross-fitted in {len(scores.outcome.models)} folds"
+            },
             residuals=partial(held_out_residuals, learner, run.seed, (sample, scores.outcome)),
         )
         free = inference.unshrunk()
@@ -127,7 +131,7 @@ class _Corrected:
     def of(cls, sample: Sample, learner: Learner, folds: int, run: Run) -> tuple["_Corrected", Chunks[Block]]:
         scores = _Scores(sample, learner, folds, run)
         blocks = sample.chunks.map(scores.block, cells=len(sample) * len(scores.surface.cells[0]))
-        correction = SurfaceFit.of(sample, scores.surface, blocks)
+        correction = SurfaceFit.of(sample, scores.surface, blocks).faded()
         plug_in = blocks.total(lambda block: block.rows.weight @ block.known) / len(sample)
         return cls(scores, correction, plug_in + correction.averaging @ correction.coefficients), blocks
 
@@ -135,7 +139,7 @@ class _Corrected:
     def curve(self) -> Shape:
         return BasisShape(self.scores.dose, self.coefficients)
 
-    def for_inference(self, sample: Sample, blocks: Chunks[Block]) -> SurfaceFit:
+    def implied_weighting(self, blocks: Chunks[Block]) -> SurfaceFit:
         """The weights that the outcome model and the correction apply between them.
 
         The residuals show nothing of what the outcome model fitted, though it is uncertain. So the prior is learned
@@ -146,8 +150,7 @@ class _Corrected:
         )
         fitted = np.linalg.lstsq(gram, cross, rcond=1e-10)[0].T[self.scores.surface.cells]
         correction = self.correction
-        relearned = correction.learned(correction.moments + correction.gram @ fitted)
-        return correction.with_prior(np.maximum(correction.variance, relearned.variance))
+        return correction.learned(correction.moments + correction.gram @ fitted)
 
     def individual_curves(self, covariates: Array, at: Array) -> Array:
         scores = self.scores

@@ -132,9 +132,7 @@ class _Spline:
     def _influence(self, rows: Rows, parameters: Array) -> Array:
         fit, block, size = self._fit, self._block(rows, parameters), len(self._sample)
         values = (
-            fit.curves(block.score_basis)
-            - self._average
-            + fit.balancing(block.features) * fit.residuals(block, size)[:, None]
+            fit.curves(block.score_basis) - self._average + fit.balancing(block) * fit.residuals(block, size)[:, None]
         )
         return values * (rows.weight / size)[:, None]
 

@@ -11,12 +11,12 @@ from causalcurve.core.family import Binomial, Family, Poisson
 from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.learners.stack.members import ALL_ROWS, Member, fit_additive, fit_indexed
 from causalcurve.learners.stack.ridge import working
-from causalcurve.learners.stack.terms import Bases, Columns
+from causalcurve.learners.stack.terms import DOSE, Bases, Columns
 from causalcurve.learners.stack.trees import Trees, fit_trees
 
 MOST_ROWS = 100_000
 MOST_CELLS = 30_000_000
-SKEWED = 0.7
+NEAR_FLOOR = 1.5  # standard deviations from the least outcome to the mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +42,16 @@ class StackModel(Model):
         return loadings
 
     def predict(self, dose: Array | None, covariates: Array) -> Array:
-        return self._mean(np.vecdot(self.loadings(covariates), self.bases.dose(np.asarray(dose))))
+        return self.mean(np.vecdot(self.loadings(covariates), self.bases.dose(np.asarray(dose))))
 
     def curves(self, covariates: Array, at: Array, order: int = 0) -> Array:
         loadings = self.loadings(covariates)
         eta = loadings @ self.bases.dose(at, continuous=bool(order)).T
         if not order:
-            return self._mean(eta)
+            return self.mean(eta)
         return self.unit * self.link.gradient(eta) * (eta < self.ceiling) * (loadings @ self.bases.dose(at, 1).T)
 
-    def _mean(self, eta: Array) -> Array:
+    def mean(self, eta: Array) -> Array:
         return self.origin + self.unit * self.link.mean(np.minimum(eta, self.ceiling))
 
 
@@ -65,22 +65,18 @@ class Stack(Learner):
         if spread <= 1e-14 * abs(mean):
             return StackModel(Bases(training), [], Family(), mean, 0)
         if isinstance(family, Binomial):
-            return _fit(training, Binomial(), family.low, family.high - family.low)[0]
+            return _Stacking(training, Binomial(), family.low, family.high - family.low).finish()
         if isinstance(family, Poisson):
-            return _fit(training, Poisson(), 0, mean)[0]
+            return _Stacking(training, Poisson(), 0, mean).finish()
 
-        model, held_out = _fit(training, Family(), mean, spread)
-        if (
-            training.dose is None
-            or family.stated
-            or training.weight @ ((target - mean) / spread) ** 3 < SKEWED * len(target)
-        ):
-            return model
-        # A count, or any outcome that leans on a floor, may be better described by a log link.
-        floor = target.min()
-        rival, rival_held_out = _fit(training, Poisson(), floor, mean - floor)
-        weight = training.weight / np.maximum((held_out + rival_held_out) / 2 - floor, 0.2 * (mean - floor))
-        return rival if weight @ (target - rival_held_out) ** 2 < weight @ (target - held_out) ** 2 else model
+        rivals, floor = [_Stacking(training, Family(), mean, spread)], target.min()
+        count = floor >= 0 and (target == np.round(target)).all() and mean - floor < 5 * spread
+        if training.dose is not None and not family.stated and (count or mean - floor < NEAR_FLOOR * spread):
+            # A count, or any outcome that leans on a floor, may be better described by a log link.
+            rivals.append(_Stacking(training, Poisson(), floor, mean - floor))
+        predicted = np.array([rival.held_out_mean() for rival in rivals])
+        weight = training.weight / np.maximum(predicted.mean(axis=0) - floor, 0.2 * (mean - floor))
+        return rivals[np.argmin((target - predicted) ** 2 @ weight)].finish()
 
     def cross_fit(self, training: Training, tick: Callable[[], object]) -> Sequence[Model]:
         """Terms and penalties are chosen once, on all rows. Coefficients are fitted without the fold."""
@@ -88,36 +84,54 @@ class Stack(Learner):
         return [replace(model, fold=fold) for fold in range(training.folds)]
 
 
-def _fit(training: Training, link: Family, origin: float, unit: float) -> tuple[StackModel, Array]:
-    """The model under one link, and its held-out predictions."""
-    training = replace(training, target=(training.target - origin) / unit, family=link)
-    bases = Bases(training)
-    columns = Columns(bases, training.dose, training.covariates)
-    simple, additive, eta = fit_additive(training, columns)
-    members: list[Member] = [simple, additive]
-    loadings = additive.loadings(columns, ALL_ROWS)
-    loadings -= training.weight @ loadings / len(training)
-    # The index starts as the main way in which rows' curves differ: in all, or apart from their level.
-    for varying, with_rest in ((loadings, False), (loadings[:, 1:], True)):
-        if varying.size and np.abs(varying).max() > 1e-6:
-            index = varying @ np.linalg.eigh(varying.T @ varying)[1][:, -1]
-            members.append(fit_indexed(training, columns, index, additive, eta, with_rest=with_rest))
+class _Stacking:
+    """The members under one link. The additive ones are enough to judge the link, so the rest wait for `finish`."""
 
-    held_out, dose_basis = np.empty((len(training), len(members))), bases.dose(np.asarray(training.dose))
-    for fold in np.unique(training.fold):
-        rows = training.fold == fold
-        fold_columns, basis = Columns(bases, None, training.covariates[rows]), dose_basis[rows if bases.has_dose else 0]
-        held_out[rows] = np.column_stack([np.vecdot(m.loadings(fold_columns, fold), basis) for m in members])
-    ceiling = float(np.log(2 * training.target.max())) if isinstance(link, Poisson) else np.inf
-    held_out = np.minimum(held_out, ceiling)
-    shares = _shares(training, held_out)
-    eta = held_out @ shares
-    trees = fit_trees(
-        training, eta, [v for term in additive.terms if term.kind != "line" for v in term.variables if v >= 0]
-    )
-    kept = [(share, member) for share, member in zip(shares, members, strict=True) if share > 0]
-    model = StackModel(bases, kept, link, origin, unit, ceiling, trees)
-    return model, origin + unit * link.mean(eta)
+    def __init__(self, training: Training, link: Family, origin: float, unit: float) -> None:
+        self._training = training = replace(training, target=(training.target - origin) / unit, family=link)
+        bases = Bases(training)
+        ceiling = float(np.log(2 * training.target.max())) if isinstance(link, Poisson) else np.inf
+        self._model = StackModel(bases, [], link, origin, unit, ceiling)
+        self._columns = Columns(bases, training.dose, training.covariates)
+        self._folds = [
+            (fold, rows, Columns(bases, None, training.covariates[rows]))
+            for fold, rows in enumerate(training.fold == np.arange(training.folds)[:, None])
+        ]
+        self._held_out: dict[Member, Array] = {}
+        simple, self._additive, self._eta = fit_additive(training, self._columns)
+        self._add(simple)
+        self._add(self._additive)
+
+    def _add(self, member: Member) -> None:
+        loadings = np.empty((len(self._training), member.loadings(self._folds[0][2], 0).shape[1]))
+        for fold, rows, columns in self._folds:
+            loadings[rows] = member.loadings(columns, fold)
+        eta = np.vecdot(loadings, self._model.bases.dose(np.asarray(self._training.dose)))
+        self._held_out[member] = np.minimum(eta, self._model.ceiling)
+
+    def _combine(self) -> tuple[Array, Array]:
+        held_out = np.column_stack(list(self._held_out.values()))
+        shares = _shares(self._training, held_out)
+        return shares, held_out @ shares
+
+    def held_out_mean(self) -> Array:
+        return self._model.mean(self._combine()[1])
+
+    def finish(self) -> StackModel:
+        training, additive = self._training, self._additive
+        loadings = additive.loadings(self._columns, ALL_ROWS)
+        loadings -= training.weight @ loadings / len(training)
+        # The index starts as the main way in which rows' curves differ: in all, or apart from their level.
+        for varying, with_rest in ((loadings, False), (loadings[:, 1:], True)):
+            if varying.size and np.abs(varying).max() > 1e-6:
+                index = varying @ np.linalg.eigh(varying.T @ varying)[1][:, -1]
+                self._add(fit_indexed(training, self._columns, index, additive, self._eta, with_rest=with_rest))
+        shares, eta = self._combine()
+        sizes = np.split(additive.coefficients[ALL_ROWS] ** 2, np.cumsum([term.size for term in additive.terms]))
+        strongest = sorted(zip(map(np.sum, sizes), additive.terms, strict=False), reverse=True)
+        trees = fit_trees(training, eta, [v for _, term in strongest for v in term.variables if v != DOSE])
+        members = [(share, member) for share, member in zip(shares, self._held_out, strict=True) if share > 0]
+        return replace(self._model, members=members, trees=trees)
 
 
 def _shares(training: Training, held_out: Array) -> Array:

@@ -8,41 +8,52 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.learners.base import Training
+from causalcurve.learners.regressors import one_thread
 from causalcurve.learners.stack.ridge import working
 
 GROUPS = 3  # of folds: trees are slow, so several folds share one fit
 FEWEST_ROWS = 300
-MOST_COLUMNS = 100
+MOST_COLUMNS = 40
+BINS = 63
 LEAST_GAIN = 0.004  # of the held-out squared error
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
     models: Sequence[Any]
-    columns: Array
+    edges: dict[int, Array]  # of the bins of each column that is used
 
     def predict(self, covariates: Array, fold: int) -> Array:
-        models = self.models if fold < 0 else [self.models[fold % len(self.models)]]
-        return np.mean([model.predict(covariates[:, self.columns]) for model in models], axis=0)
+        models, inputs = (
+            self.models if fold < 0 else [self.models[fold % len(self.models)]],
+            _bin(covariates, self.edges),
+        )
+        with one_thread():
+            return np.mean([model.predict(inputs) for model in models], axis=0)
+
+
+def _bin(covariates: Array, edges: dict[int, Array]) -> Array:
+    """Binned once here, since scikit-learn's weighted quantiles cost more than the trees."""
+    return np.column_stack([np.searchsorted(cuts, covariates[:, column]) for column, cuts in edges.items()])
 
 
 def fit_trees(training: Training, held_out_eta: Array, used: Sequence[int]) -> Trees | None:
     """None unless they lower the held-out error. Of many covariates, those `used` by the splines come first."""
     from sklearn.ensemble import HistGradientBoostingRegressor
-    from threadpoolctl import threadpool_limits
 
     groups = min(GROUPS, training.folds)
     if len(training) < FEWEST_ROWS or groups < 2:
         return None
-    columns = np.array(list(dict.fromkeys([*used, *range(training.covariates.shape[1])]))[:MOST_COLUMNS])
-    inputs, (weight, response) = training.covariates[:, columns], working(training, held_out_eta)
+    columns = list(dict.fromkeys([*used, *range(training.covariates.shape[1])]))[:MOST_COLUMNS]
+    cuts = np.quantile(training.covariates[:, columns], np.arange(1, BINS) / BINS, axis=0, method="lower")
+    edges = dict(zip(columns, cuts.T, strict=True))
+    inputs, (weight, response) = _bin(training.covariates, edges), working(training, held_out_eta)
     residual, models, rounds = response - held_out_eta, [], 200
     for group in range(groups):
         held = training.fold % groups == group
         model = HistGradientBoostingRegressor(
             max_iter=rounds,
             max_leaf_nodes=8,
-            max_bins=63,
             max_features=0.5,
             early_stopping=not group,
             tol=0,
@@ -51,11 +62,11 @@ def fit_trees(training: Training, held_out_eta: Array, used: Sequence[int]) -> T
         validation = (
             {} if group else {"X_val": inputs[held], "y_val": residual[held], "sample_weight_val": weight[held]}
         )
-        with threadpool_limits(1, "openmp"):  # threads cost more than they save on fits this small
+        with one_thread():
             models.append(model.fit(inputs[~held], residual[~held], weight[~held], **validation))
         if not group:
             scores = model.validation_score_
             if scores[-1] < (1 - LEAST_GAIN) * scores[0]:
                 return None
             rounds = model.n_iter_
-    return Trees(models, columns)
+    return Trees(models, edges)
