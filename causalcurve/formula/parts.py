@@ -59,9 +59,13 @@ class Draft:
         if limits is None:
             return self
         inside = (limits[0] <= self.rows.dose) & (self.rows.dose <= limits[1])
-        draft = self._where(inside, f"the range {limits[0]:g} to {limits[1]:g} that trim keeps")
-        cause = {f"dose outside {limits[0]:g} to {limits[1]:g}": int((~inside).sum())}
-        ledger = replace(draft.ledger, dropped_rows=self.ledger.dropped_rows | cause)
+        draft = self._where(inside, "the range of doses that trim keeps")
+        outside = {
+            f"dose below {limits[0]:g}": self.rows.dose < limits[0],
+            f"dose above {limits[1]:g}": self.rows.dose > limits[1],
+        }
+        causes = {cause: int(rows.sum()) for cause, rows in outside.items() if rows.any()}
+        ledger = replace(draft.ledger, dropped_rows=self.ledger.dropped_rows | causes)
         return replace(draft, ledger=ledger, untrimmed=_scale(self.rows, "covariates"))
 
     def split(self, by: str, group: Array, labels: list[Any], trim: tuple[float, float] | None) -> dict[Any, Part]:

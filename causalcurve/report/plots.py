@@ -59,7 +59,7 @@ def plot_curves(
         dodge = (number - (len(curves) - 1) / 2) * (high - low) / 80
         _draw_curve(ax, curve, style, bands, dodge, several=several)
     if several and "conf_low" in curves[0].table:
-        ax.fill_between([], [], color="0.4", alpha=0.25, linewidth=0, label=bands["conf"])
+        ax.fill_between([], [], facecolor="0.93", edgecolor="0.4", linewidth=0.6, label=bands["conf"])
     if null is not None:
         ax.axhline(null, color="0.3", linewidth=0.8, zorder=1)
     mark_thin(ax, [curve.table for curve in curves])
@@ -83,7 +83,7 @@ def finish(ax: Any, xlabel: str, ylabel: str) -> Any:
     handles, names = ax.get_legend_handles_labels()
     if entries := dict(zip(names, handles, strict=True)):
         # About how many characters of the legend's font fit across the axes.
-        room = ax.get_position().width * ax.figure.get_figwidth() * 19
+        room = ax.get_position().width * ax.figure.get_figwidth() * 18
         rows = int(np.ceil(sum(len(name) + 7 for name in entries) / room))
         legend = ax.legend(
             entries.values(), entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=-(-len(entries) // rows),

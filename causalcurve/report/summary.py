@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from causalcurve.options import checked
 
 TEXT_WIDTH = 100
+PAGE_ROWS = 36  # a float cannot break, so longer summaries go on in another
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"\\": r"\textbackslash{}", "~": r"$\sim$", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
     | {"†": r"\dag{}", '"': r"\texttt{\char34}", "\n": " "}
 )
@@ -80,7 +81,15 @@ class Summary:
     def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
         """A booktabs table, with the facts and notes below it. `caption` is LaTeX, and is not escaped."""
         small_print = f"\\parbox{{0.9\\linewidth}}{{\\footnotesize {_latex(self._small_print())}}}"
-        body = "\n\n\\medskip\n".join([*map(_latex_table, self.tables), small_print])
+        parts: list[str] = []
+        rows = 0
+        for table in self.tables:
+            rows += len(table.rows) + 4
+            if parts and rows > PAGE_ROWS:
+                parts[-1] += "\n\\end{table}\n\\begin{table}[htbp]\n\\centering"
+                rows = len(table.rows) + 4
+            parts.append(_latex_table(table))
+        body = "\n\n\\medskip\n".join([*parts, small_print])
         head = f"\\caption{{{caption or _latex(self.title)}}}" + (f"\\label{{{label}}}" if label else "")
         return f"\\begin{{table}}[htbp]\n\\centering\n{head}\n\\smallskip\n{body}\n\\end{{table}}\n"
 
@@ -142,7 +151,8 @@ def _markdown_table(table: Table) -> str:
 
 def _html_cell(tag: str, text: str, side: str) -> str:
     align = "left" if side == "l" else "right"
-    return f'<{tag} style="text-align:{align};padding:0.2em 0.7em">{html.escape(text)}</{tag}>'
+    wrap = ";white-space:nowrap" * (tag == "th")
+    return f'<{tag} style="text-align:{align};padding:0.2em 0.7em{wrap}">{html.escape(text)}</{tag}>'
 
 
 def _html_frame(content: str) -> str:
@@ -173,7 +183,7 @@ def _latex_table(table: Table) -> str:
     return "\n".join(
         [
             f"\\textit{{{_latex(table.caption)}}}\\par\\smallskip",
-            f"{{\\small\\begin{{tabular}}{{{table.sides}}}",
+            f"{{\\small\\setlength{{\\tabcolsep}}{{4pt}}\\begin{{tabular}}{{{table.sides}}}",
             r"\toprule",
             row(table.header),
             r"\midrule",

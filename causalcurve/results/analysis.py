@@ -1,6 +1,6 @@
 """One group's sample and estimate: the state that a fit shares with the curves derived from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +39,16 @@ class Analysis:
     @cached_property
     def unshrunk(self) -> "Analysis":
         """What tests are made on."""
-        return Analysis(self.part, self.estimate.unshrunk()) if self.estimate.unshrunk else self
+        if self.estimate.unshrunk is None:
+            return self
+        plain = self.estimate.unshrunk()
+        estimate = replace(self.estimate, curve=plain.curve, spread=plain.spread, freedom=plain.freedom, bias=None)
+        return Analysis(self.part, estimate)
+
+    @property
+    def population(self) -> Sample | None:
+        """The weighted rows that the curve is an average over. An outcome model averages over all rows alike."""
+        return None if self.estimate.model else self.estimate.weighted
 
     def values(self, at: Array, order: int) -> Array:
         values, family = self.estimate.curve(at, order), self.sample.family

@@ -36,6 +36,7 @@ class Subject:
 
     part: "Part"
     weighted: Sample | None
+    population: Sample | None
     support: Callable[[], Support]
     piles: Array
     own_balance: Callable[[], pd.DataFrame] | None = None
@@ -83,7 +84,7 @@ class Diagnosed(ABC):
 
         ``shift`` is the whole change, in standard deviations.
         """
-        return self._each(lambda one: diagnostics.population(one.part, one.weighted))
+        return self._each(lambda one: diagnostics.population(one.part, one.population))
 
     @checked
     def overlap(self, at: ArrayLike | None = None) -> pd.DataFrame:

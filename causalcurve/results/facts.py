@@ -64,8 +64,7 @@ def about_population(part: "Part", weighted: Sample | None) -> dict[str, str]:
     if not len(table) or (part.untrimmed is None and shifts.max() < NOTABLE_SHIFT):
         return {}
     worst = table.loc[shifts.idxmax()]
-    moved = f"the mean of {worst.term} moved most, by {worst['shift']:+.2f} standard deviations"
-    return {"Population": ("units with doses in the range kept; " if part.untrimmed else "") + moved}
+    return {"Population": f"the mean of {worst.term} moved most, by {worst['shift']:+.2f} SD"}
 
 
 def about_study(study: Study, *, brief: bool = False) -> dict[str, str]:
@@ -80,7 +79,7 @@ def about_study(study: Study, *, brief: bool = False) -> dict[str, str]:
     if not brief:
         lines |= in_each(study, lambda analysis: about_terms(analysis.sample))
     if not brief or study.analyses[0].part.untrimmed:
-        lines |= in_each(study, lambda analysis: about_population(analysis.part, analysis.estimate.weighted))
+        lines |= in_each(study, lambda analysis: about_population(analysis.part, analysis.population))
     return lines
 
 
@@ -123,6 +122,10 @@ def interval_notes(view: View) -> list[str]:
     if estimate.bias is None:
         return ["Intervals are pointwise, and take the fitted form of the curve to be right."]
     return ["Intervals are pointwise, and allow for smoothing bias."]
+
+
+def trim_notes(study: Study) -> list[str]:
+    return ["The curve is for the units whose doses were in the range kept."] * bool(study.analyses[0].part.untrimmed)
 
 
 def thin_notes(table: pd.DataFrame) -> list[str]:

@@ -122,7 +122,14 @@ class Fit(Curve, Diagnosed):
     def _subjects(self) -> dict[Any, Subject]:
         def subject(analysis: Analysis) -> Subject:
             estimate = analysis.estimate
-            return Subject(analysis.part, estimate.weighted, lambda: analysis.support, estimate.piles, estimate.balance)
+            return Subject(
+                analysis.part,
+                estimate.weighted,
+                analysis.population,
+                lambda: analysis.support,
+                estimate.piles,
+                estimate.balance,
+            )
 
         return {label: subject(analysis) for label, analysis in self._study.groups.items()}
 

@@ -81,7 +81,7 @@ class Readable(Tabled):
         tables = [estimate_table(view.label, study.sample.ledger.dose, table, level, study.by)]
         if (average := averaged(view, level)) is not None:
             tables.append(estimate_table("Average over the observed doses", "", average, level, study.by))
-        notes = facts.interval_notes(view) + facts.thin_notes(table)
+        notes = facts.interval_notes(view) + facts.trim_notes(study) + facts.thin_notes(table)
         return Summary(view.title, self._about() | facts.about_inference(study), tables, notes)
 
     @checked

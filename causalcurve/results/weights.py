@@ -50,4 +50,4 @@ class Weights(Displayed, Diagnosed):
 
     def _subjects(self) -> dict[Any, Subject]:
         piles = self._sample.doses.piles
-        return {None: Subject(self._part, self._sample, lambda: Support.of(self._sample, piles), piles)}
+        return {None: Subject(self._part, self._sample, self._sample, lambda: Support.of(self._sample, piles), piles)}
