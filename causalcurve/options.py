@@ -43,7 +43,8 @@ class Options:
     """Base of the frozen dataclasses that hold the options of a method or smoother."""
 
     def __new__(cls, *args: Any, **keywords: Any) -> Self:
-        _check_call(cls.__name__, inspect.signature(cls.__init__), (None, *args), keywords)
+        if args or keywords:  # unpickling passes neither
+            _check_call(cls.__name__, inspect.signature(cls.__init__), (None, *args), keywords)
         return super().__new__(cls)
 
 
