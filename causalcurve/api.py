@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from causalcurve.errors import CausalCurveError
-from causalcurve.methods import METHODS
+from causalcurve.methods import DEFAULT, METHODS
 from causalcurve.methods.base import Method, Run
 from causalcurve.methods.capped import Capped
 from causalcurve.methods.unadjusted import Unadjusted
@@ -30,7 +30,7 @@ from causalcurve.results.weights import Weights
 def dose_response(
     formula: str,
     data: Any,
-    method: str | Method = "ebal",
+    method: str | Method = DEFAULT,
     *,
     grid: ArrayLike | None = None,
     weights: str | None = None,

@@ -7,6 +7,7 @@ import pytest
 from support import FORMULA, assert_same, refused
 
 import causalcurve as cc
+from causalcurve.formula.build import build_sample
 
 
 def ebal(formula, data, **options):
@@ -153,3 +154,16 @@ def test_no_covariates_gives_the_unadjusted_curve(data):
     fit = cc.dose_response("y ~ dose(t)", data)
     assert_same(fit, cc.dose_response(FORMULA, data, "unadjusted"))
     assert "Unadjusted" in str(fit)
+
+
+@pytest.mark.parametrize("dotted", [".", ". - c", ". + I(c^2)", ".:c", ". * c - a", "(.)^2", "c / (. - c)", ". + .:a"])
+def test_a_dot_is_the_columns_written_out(data, dotted):
+    data = data.assign(**dict(zip("abcde", np.random.default_rng(1).normal(size=(5, 500)), strict=True)))
+    written = dotted.replace(".", "(x1 + x2 + a + b + c + d + e)")
+    found, expected = (build_sample(f"y ~ dose(t) + {side}", data, {}).terms for side in (dotted, written))
+    assert sorted(map(sorted, (term.split(":") for term in found))) == sorted(sorted(t.split(":")) for t in expected)
+
+
+def test_a_dot_over_thousands_of_columns_keeps_their_order(data):
+    wide = pd.DataFrame(np.random.default_rng(1).normal(size=(500, 4000))).add_prefix("z").join(data[["y", "t"]])
+    assert list(build_sample("y ~ dose(t) + . - z7", wide, {}).terms) == [f"z{j}" for j in range(4000) if j != 7]

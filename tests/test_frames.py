@@ -167,3 +167,8 @@ def test_a_design_too_large_is_refused():
     data = confounded(4000).assign(a=np.arange(4000) % 1000, b=np.arange(4000) // 4)
     with refused("1,000,000 columns", "limits"):
         ebal("y ~ dose(t) + factor(a):factor(b)", data)
+
+
+def test_a_text_column_of_two_levels_is_one_indicator(data):
+    text, number = (data.assign(g=values) for values in (np.where(data.x2 > 0, "m", "f"), data.x2 > 0))
+    assert_same(*(cc.dose_response("y ~ dose(t) + g + x1", frame, "ebal") for frame in (text, number)))

@@ -1,10 +1,11 @@
+import shutil
 import subprocess
 import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from support import FORMULA
+from support import FORMULA, refused
 
 import causalcurve as cc
 
@@ -47,6 +48,63 @@ def test_a_second_plot_on_the_same_axes_keeps_both_curves_in_view(data):
     ax = cc.dose_response(FORMULA, data, "ebal").plot()
     cc.dose_response(FORMULA, data.assign(y=data.y + 10), "ebal").plot(ax, color="red")
     assert ax.get_ylim()[0] < -1 < 11 < ax.get_ylim()[1]
+
+
+@pytest.fixture
+def comparison(data):
+    return cc.compare({name: cc.dose_response(FORMULA, data, "ebal") for name in ("_a|<b>", r"50% $\x$")})
+
+
+def test_labels_stay_text_in_a_comparison(comparison):
+    assert r"| t | \_a\|&lt;b&gt; | 50% \$\\x\$ |" in comparison.to_markdown()
+    assert "<b>" not in comparison.to_html()
+    ax = comparison.plot()
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.get_legend().get_texts()[:2]] == ["_a|<b>", r"50% $\x$"]
+    assert len({line.get_linestyle() for line in ax.lines}) == 2
+
+
+def test_a_comparison_holds_each_fits_own_numbers(data):
+    fits = {name: cc.dose_response(FORMULA, data, name).slope() for name in ("ebal", "unadjusted")}
+    table, shown = cc.compare(fits).tidy([0, 1]), cc.compare(fits).summary([0, 1]).tables[0]
+    for column, (name, fit) in enumerate(fits.items(), 1):
+        own = fit.tidy([0, 1])
+        np.testing.assert_allclose(table[table.model == name].iloc[:, 1:], own)
+        cells = [float(row[column].strip("()")) for row in shown.rows[:4]]
+        np.testing.assert_allclose(cells, own[["estimate", "std_error"]].to_numpy().ravel(), atol=1e-3)
+    assert shown.footer == [["Rows", "500", "500"]]
+
+
+def test_unlike_curves_are_not_compared(data):
+    fit = cc.dose_response(FORMULA, data, "ebal")
+    for other, cause in [
+        (fit.slope(), "different quantities"),
+        (cc.dose_response("y ~ dose(x2)", data), "different doses"),
+        (fit.tidy(), "takes fits or curves"),
+    ]:
+        with refused(cause):
+            cc.compare({"a": fit, "b": other})
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(oddly_named, comparison, tmp_path):
+    results = [oddly_named, comparison, oddly_named.diagnostics(), oddly_named.projection("quadratic")]
+    results += [oddly_named.test(), oddly_named.best_dose(), oddly_named.summary([-3, 0, 2.9])]
+    body = "".join(result.to_latex(label=f"tab:{number}") for number, result in enumerate(results))
+    (tmp_path / "a.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    )
+    run = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], cwd=tmp_path, capture_output=True)
+    assert run.returncode == 0, run.stdout[-2000:]
+
+
+def test_results_go_into_maketables(data):
+    maketables = pytest.importorskip("maketables")
+    fit = cc.dose_response(FORMULA, data, "ebal")
+    table = maketables.ETable([fit, fit.projection()], coef_fmt="b:.3f").df.droplevel(0)
+    assert table.loc["t = 1.0 vs 0"].iloc[0] == f"{fit.contrast(0).coef(1).item():.3f}"
+    assert table.loc["t"].iloc[1] == f"{fit.projection().tidy().estimate[1]:.3f}"
+    assert list(table.loc["Observations"]) == ["500", "500"]
 
 
 def test_import_loads_nothing_heavy():

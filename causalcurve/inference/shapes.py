@@ -6,8 +6,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 
-_RAY = np.exp(1j * np.radians(70))
-_STEP = 0.125
+MOST_TILT = 0.35  # of the ray of integration, from the vertical
 
 
 def trapezoid_weights(doses: Array) -> Array:
@@ -50,10 +49,12 @@ def quadratic_tail(statistic: float, root: Array, freedom: float) -> float:
 
     candidates = 0.5 / (1 + np.exp(np.linspace(-14, 8, 111)))
     saddle = candidates[np.argmin(cumulants(candidates) - np.log(candidates))]
-    steps = min(saddle, 0.5 - saddle) * _RAY * np.exp(np.arange(-22, 40, _STEP))
+    # The more variances there are, the further the ray must keep from their poles.
+    tilt = min(MOST_TILT, 2 / np.sqrt(len(variances)))
+    steps = min(saddle, 0.5 - saddle) * np.exp(np.arange(-22, 40, tilt / 3) + 1j * (np.pi / 2 - tilt))
     with np.errstate(under="ignore"):
         integrand = np.exp(cumulants(saddle + steps)) * steps / (saddle + steps)
-    return float(np.clip(integrand.imag.sum() * _STEP / np.pi, 0, 1))
+    return float(np.clip(integrand.imag.sum() * tilt / 3 / np.pi, 0, 1))
 
 
 def stretches(doses: Array, margin: Array, joined: Array) -> list[tuple[float, float]]:

@@ -125,7 +125,7 @@ class Diagnosed(ABC):
         """Draw `balance` as a love plot, and return the matplotlib axes."""
         from causalcurve.report.diagnostic_plots import plot_balance
 
-        table, prefix = self.balance(), "nonlinear_" * nonlinear
+        table, prefix = self._labelled_balance(), "nonlinear_" * nonlinear
         if f"{prefix}after" not in table or table.empty:
             raise CausalCurveError(f"{self._method} has no such balance statistic here. Print balance() instead.")
         label = "Nonlinear dependence on the dose" if nonlinear else self._measure()
@@ -153,7 +153,11 @@ class Diagnosed(ABC):
         return plot_overlap(ax, found, sample.ledger.dose, np.concatenate(piles))
 
     def _balance_table(self) -> Table:
-        return tables.balance_table(self._measure(), self.balance(), self._by)
+        return tables.balance_table(self._measure(), self._labelled_balance(), self._by)
+
+    def _labelled_balance(self) -> pd.DataFrame:
+        table = self.balance()
+        return table.assign(term=table.term + ", doses " + table.doses) if "doses" in table else table
 
     def _measure(self) -> str:
         own = next(iter(self._subjects().values())).own_balance

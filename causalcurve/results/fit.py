@@ -95,7 +95,7 @@ class Fit(Curve, Diagnosed):
         --------
         >>> import causalcurve as cc
         >>> nhefs = cc.datasets.nhefs()
-        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", nhefs, "gps")
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", nhefs)
         >>> fit.predict(nhefs.head(3), at=[-10, 0]).shape
         (3, 2)
         """

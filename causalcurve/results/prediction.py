@@ -46,7 +46,7 @@ def _blocks(study: Study, frame: Frame, doses: Array) -> Iterator[tuple[Array, A
     """Positions of complete rows, and their predictions, a block at a time."""
     if study.analyses[0].estimate.model is None:
         raise CausalCurveError(
-            f"{study.method} does not model the outcome, so it cannot predict for a row. "
+            f"{study.method} has no model of each row's outcome, so it cannot predict for a row. "
             'Fit again with method="doubly_robust".'
         )
     matrix, used = study.analyses[0].part.design.matrix(frame)

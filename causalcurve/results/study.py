@@ -63,16 +63,20 @@ class Study:
         sample = next(iter(groups.values())).sample if len(groups) == 1 else self.sample
         return replace(self, sample=sample, groups=groups, whole=self)
 
-    @cached_property
+    @property
     def ready(self) -> "Study":
         """The study with its uncertainty. A method that has no formula for it is bootstrapped on first request."""
+        return self._completed or self
+
+    @cached_property
+    def _completed(self) -> "Study | None":
         if self.whole:
             return replace(self, groups={label: self.whole.ready.groups[label] for label in self.groups}, whole=None)
         if all(analysis.replicates or self._has_formula(analysis) for analysis in self.analyses):
-            return self
+            return None
         return self.bootstrap(self.analyses[0].estimate.resampling.count, self.seed, workers=-1)
 
-    @cached_property
+    @property
     def tested(self) -> "Study":
         """The study with the curves that tests are made on."""
         if not all(analysis.estimate.unshrunk for analysis in self.analyses):

@@ -179,9 +179,10 @@ class View:
         rows, ledger = self.study.rows(at, 0, intervals=intervals), self.study.sample.ledger
         link = self.study.sample.family if self.scale == "odds_ratio" else Poisson()
         if (outside := ((rows[0] <= link.low) | (rows[0] >= link.high)).any(axis=0)).any():
+            fault = "is not positive" if np.isinf(link.high) else f"reaches {link.low:g} or {link.high:g}"
             raise CausalCurveError(
-                f"The estimated mean of {ledger.outcome} is not between {link.low:g} and {link.high:g} at dose "
-                f"{at[outside][0]:.6g}, so it has no ratio or elasticity there. Choose other doses, or use differences."
+                f"The estimated mean of {ledger.outcome} {fault} at dose {at[outside][0]:.6g}, so it has no ratio or "
+                "elasticity there. Choose other doses, or use differences."
             )
         eta = link.link(rows[:1])
         return np.vstack([eta, rows[1:] / link.gradient(eta)])
