@@ -57,6 +57,5 @@ if __name__ == "__main__":
                 when: statistics.median(milliseconds(call, fit) for fit in fits) for when in ("first", "later")
             }
     print(pd.DataFrame(times).T.round(1).to_string())
-    print(
-        f"A dot over 4,000 columns of 1,000 rows: {milliseconds(build_sample, FORMULA, linear_dose(1000, 4000), {}):.0f}"
-    )
+    wide = milliseconds(build_sample, FORMULA, linear_dose(1000, 4000), {})
+    print(f"A dot over 4,000 columns of 1,000 rows: {wide:.0f}")

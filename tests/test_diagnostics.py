@@ -54,11 +54,18 @@ def test_a_gap_in_the_doses_is_marked():
     fit = cc.dose_response(FORMULA, data[data.t.abs() > 0.6], "ebal", grid=AT)
     assert list(fit.tidy([-1, 0, 1]).thin) == [0, 1, 0]
     assert "thin" not in fit.tidy([-1, 1])
+    assert fit.tidy().thin[3] == 1
     assert list(fit.contrast(0).tidy([-1, 1]).thin) == [1, 1]
     assert "† Little support" in str(fit)
     assert "†" in cc.compare({"a": fit}).to_markdown()
     (span,) = [patch for patch in fit.plot().patches if patch.get_label() == "Thin support"]
     assert span.get_x() < 0 < span.get_x() + span.get_width() < 1
+
+
+def test_a_small_sample_keeps_the_usual_columns():
+    fit = cc.dose_response(FORMULA, confounded(200), "ebal")
+    assert fit.overlap().thin.any()
+    assert list(fit.tidy())[-1] == "band_high"
 
 
 def test_a_dose_that_few_kinds_of_unit_get_is_thin():

@@ -52,6 +52,8 @@ class Comparison(Displayed):
         doses = self._grid if at is None else self._doses(at)
         tables = {name: view.table(doses, level, intervals=intervals) for name, view in self._views.items()}
         table = stacked(tables, "model", "model").drop(columns="group", errors="ignore")
+        if at is None and not any(view.has_gap(doses) for view in self._views.values()):
+            return table.drop(columns="thin", errors="ignore")
         return table.assign(thin=table.thin.fillna(0).astype(int)) if "thin" in table else table
 
     @checked

@@ -49,11 +49,14 @@ class Readable(Tabled):
         -------
         DataFrame
             ``conf_low`` and ``conf_high`` cover each dose on its own. ``band_low`` and ``band_high`` cover all the
-            rows in the table at once. They and ``std_error`` allow for smoothing bias. If some doses have little
-            support (see `Fit.overlap`), a last column, ``thin``, marks them with 1.
+            rows in the table at once. They and ``std_error`` allow for smoothing bias. If `at` has doses with little
+            support (see `Fit.overlap`), or the grid crosses a gap in the data, a last column, ``thin``, marks them.
         """
         check_between("level", level, 0, 1)
-        return self._view.table(self._view.doses(at), level, intervals=intervals)
+        table = self._view.table(self._view.doses(at), level, intervals=intervals)
+        if at is None and "thin" in table and not self._view.has_gap(self.grid):
+            del table["thin"]  # the ends of most grids are thin in a small sample, and scripts rely on the columns
+        return table
 
     @checked
     def coef(self, at: ArrayLike | None = None) -> pd.Series:

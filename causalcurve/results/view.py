@@ -110,6 +110,9 @@ class View:
         thin = np.array([flags[label] | flags.get(self.against, False) for label in self.labels])
         return thin if self.reference is None else thin[:, :-1] | thin[:, -1:]
 
+    def has_gap(self, doses: Array) -> bool:
+        return any((analysis.support.at(doses)["rows"] == 0).any() for analysis in self.study.analyses)
+
     def table(self, doses: Array, level: float, *, intervals: bool = True, band: bool = True) -> pd.DataFrame:
         rows = self.rows(doses, intervals=intervals)
         common = critical.simultaneous(flat(rows)[1:], level, self.freedom) if intervals and band else None
