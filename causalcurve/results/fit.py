@@ -95,7 +95,7 @@ class Fit(Curve, Diagnosed):
         --------
         >>> import causalcurve as cc
         >>> nhefs = cc.datasets.nhefs()
-        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", nhefs, "gps")
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", nhefs)
         >>> fit.predict(nhefs.head(3), at=[-10, 0]).shape
         (3, 2)
         """
@@ -122,7 +122,14 @@ class Fit(Curve, Diagnosed):
     def _subjects(self) -> dict[Any, Subject]:
         def subject(analysis: Analysis) -> Subject:
             estimate = analysis.estimate
-            return Subject(analysis.part, estimate.weighted, lambda: analysis.support, estimate.piles, estimate.balance)
+            return Subject(
+                analysis.part,
+                estimate.weighted,
+                analysis.population,
+                lambda: analysis.support,
+                estimate.piles,
+                estimate.balance,
+            )
 
         return {label: subject(analysis) for label, analysis in self._study.groups.items()}
 
