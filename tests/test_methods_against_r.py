@@ -1,7 +1,6 @@
 """Agreement of the density-based methods with WeightIt, CBPS, causaldrf, and Colangelo and Lee's estimates."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from support import real, reference, shared_file
@@ -71,7 +70,7 @@ def test_job_corps_lasso(kind):
     """With the authors' folds and penalties. Theirs are for unit-norm columns of 3,219 training rows."""
     expected = reference("colangelo_lee_jobcorps").query("learner == 'lasso' and bandwidth_kind == @kind")
     data = cc.datasets.jobcorps(shared_file("data/jobcorps.csv")).sample(frac=1, random_state=20)
-    data = pd.get_dummies(data, columns=data.select_dtypes("integer").columns, drop_first=True)
+    data = data.astype(dict.fromkeys(data.select_dtypes("integer"), "category"))
     outcome, density = (cc.learners.Lasso(penalty=penalty * 3219**0.5) for penalty in (6.9944e-4, 1.60472e-4))
     method = cc.ColangeloLee.paper(
         learner=outcome, density_learner=density, bandwidth=expected.h.iloc[0], shuffle=False
