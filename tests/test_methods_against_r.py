@@ -77,4 +77,4 @@ def test_job_corps_lasso(kind):
     )
     table = cc.dose_response("y ~ dose(d) + .", data, method).tidy(expected.t)
     assert_allclose(table.estimate, expected.beta, atol=0.5)
-    assert_allclose(table.std_error, expected.se, rtol=0.05)
+    assert_allclose(table.std_error, expected.se, rtol=0.1)

@@ -2,24 +2,23 @@
 
 import itertools
 import math
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.arrays import Array, matvec, weighted_gram
 from causalcurve.core.sample import Scale
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Learner, Model, Training
+from causalcurve.learners.lasso import tuned_lasso
 from causalcurve.learners.products import ProductModel, features, multiply_rows
 from causalcurve.options import check_between, check_whole
 
 MOST_TERMS = 4_000
 MOST_WORK = 2 * 10**11  # rows times terms squared
-PENALTIES = 0.75 ** np.arange(1, 45)  # as shares of the least penalty that leaves nothing
-PATIENCE = 3
 
 Product = tuple[tuple[int, int], ...]  # variables, with the dose as -1, and the degree of each
 
@@ -107,11 +106,11 @@ class _DictionaryLasso(Learner):
             index = np.r_[used, column]
             residual = np.column_stack([-np.vecdot(residual, means[:-1, index]), residual])
             blocks = grams[:, np.r_[0, index + 1][:, None], np.r_[0, index + 1]]
-            return float(np.einsum("fi,fij,fj->", residual, blocks[-1] - blocks[:-1], residual, optimize=True))
+            return float(np.vdot(residual, matvec(blocks[-1] - blocks[:-1], residual)))
 
         inner = np.ascontiguousarray(covariances[:, :size, :size])
         slopes = [
-            _lasso(inner, covariances[:, :size, column], self.penalty, lambda s, c=column: held_out_error(c, s))  # type: ignore[misc]
+            tuned_lasso(inner, covariances[:, :size, column], self.penalty, partial(held_out_error, column))
             for column in range(size, spread.shape[1])
         ]
         models: list[Model] = []
@@ -141,31 +140,6 @@ def _gram(training: Training, fold: int, dictionary: _Tensor, target_scale: Scal
         ]
         gram = gram + weighted_gram(np.column_stack(columns), training.weight[rows])
     return gram
-
-
-def _lasso(grams: Array, moments: Array, penalty: float | None, error: Callable[[Array], float]) -> Array:
-    """Slopes for each problem, lowering the penalty for as long as the held-out `error` falls."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import lasso_path
-
-    best = slopes = np.zeros(moments.shape)
-    least, waited = error(slopes), 0
-    # With a Gram matrix the solver reads only the shape of the rows, and the target's length.
-    rows, target = np.zeros((1, moments.shape[1]), order="F"), np.ones(1)
-    for alpha in np.abs(moments[-1]).max() * PENALTIES if penalty is None else [penalty]:
-        slopes = slopes.copy()
-        for gram, moment, slope in zip(grams, moments, slopes, strict=True):
-            if np.abs(moment).max() > alpha:
-                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                    options = {"precompute": gram, "Xy": moment.copy(), "coef_init": slope, "check_input": False}
-                    slope[:] = lasso_path(rows, target, alphas=np.array([alpha]), tol=1e-5, random_state=0, **options)[
-                        1
-                    ][:, 0]
-        now = error(slopes)
-        best, least, waited = (slopes, now, 0) if now < least or penalty else (best, least, waited + 1)
-        if waited == PATIENCE:
-            break
-    return best
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -181,10 +181,12 @@ class _Score:
 
         def influence(rows: Rows) -> tuple[Array, Array]:
             curves, weights = self.outcome.curves(rows, at), weigh(rows)[0] / total
-            values = (
-                curves - plug_in + weights * self._residuals(rows, curves) - correction * (weights if self.guard else 1)
-            )
-            return rows.unit, values * (rows.weight / len(self.sample))[:, None]
+            residuals, share = self._residuals(rows, curves), (rows.weight / len(self.sample))[:, None]
+            if self.guard:
+                # As if each row had been left out, since a few rows can carry most of a window's weight.
+                residuals = (residuals - correction) / np.maximum(1 - weights * share, 0.1)
+            values = curves - plug_in + weights * residuals - (0 if self.guard else correction)
+            return rows.unit, values * share
 
         return influence_root(self.sample, self.sample.chunks_for(len(at), cached=False), influence)
 

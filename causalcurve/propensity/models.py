@@ -1,5 +1,6 @@
 """Fitted dose models. Each gives every row two parameters, a location and a log spread, that fix its density."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -142,8 +143,11 @@ class Gamma(_Linear):
             families.Gamma(families.links.Log()),
             var_weights=rows.weight + 1e-12,
         )
-        fit = model.fit(tol=1e-10, maxiter=300, tol_criterion="params", wls_method="pinv")
-        if not fit.converged:
+        # The usual reweighted least squares diverges for very skewed doses; a trust region cannot.
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            options = {"min_method": "trust-exact", "gtol": 1e-8, "maxiter": 200, "max_start_irls": 0, "disp": False}
+            fit = model.fit(np.zeros(design.size), method="minimize", scale=1.0, **options)
+        if not np.abs(model.score(fit.params, scale=1.0)).max() < 1e-5 * len(rows):
             raise CausalCurveError("The gamma model of the dose did not converge. Leave dose_model to be chosen.")
         ratio = rows.dose / unit / fit.mu
         gap = max(np.average(ratio - 1 - np.log(ratio), weights=rows.weight), 1e-13)
