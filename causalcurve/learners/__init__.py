@@ -31,7 +31,3 @@ def as_learner(learner: Any) -> Learner:
     if isinstance(learner, type) or not hasattr(learner, "predict") or is_classifier(learner):
         raise CausalCurveError(f"learner must be a name or a scikit-learn regressor object, not {learner!r}.")
     return Regressor(learner)
-
-
-def learner_name(learner: Any) -> str:
-    return learner if isinstance(learner, str) else type(learner).__name__

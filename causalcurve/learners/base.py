@@ -54,6 +54,10 @@ class Training:
 class Model(ABC):
     smooth = False  # whether `curves` can give derivatives
 
+    def choices(self) -> list[str]:
+        """What the learner decided that a summary should mention."""
+        return []
+
     @abstractmethod
     def predict(self, dose: Array | None, covariates: Array) -> Array: ...
 

@@ -44,6 +44,12 @@ class CrossFit:
     def smooth(self) -> bool:
         return self.models[0].smooth
 
+    def describe(self, learner: object) -> str:
+        """`learner` is as the user gave it."""
+        name = learner if isinstance(learner, str) else type(learner).__name__
+        folds = [f"cross-fitted in {len(self.models)} folds"] * (len(self.models) > 1)
+        return ", ".join([name, *self.models[0].choices(), *folds])
+
     def predict(self, rows: Rows, *, with_dose: bool = True) -> Array:
         return self.each(rows, lambda model, part: model.predict(part.dose if with_dose else None, part.covariates))
 

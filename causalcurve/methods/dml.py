@@ -12,7 +12,7 @@ from causalcurve.core.sample import Rows, Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
-from causalcurve.learners import as_learner, learner_name
+from causalcurve.learners import as_learner
 from causalcurve.learners.base import Learner, Training
 from causalcurve.learners.crossfit import CrossFit, held_out_residuals, outcome_training
 from causalcurve.learners.stack.learner import Stack
@@ -101,7 +101,8 @@ class ColangeloLee(Method):
         bandwidth = self._bandwidth(sample, outcome, run.seed)
         score = self._score(sample, outcome, bandwidth, run.seed)
         facts = {
-            "Learner": f"{learner_name(self.learner)}, {len(outcome.models)} folds, {self._density} density",
+            "Outcome model": outcome.describe(self.learner),
+            "Density": self._density,
             "Bandwidth": f"{bandwidth:.4g}" + f" ({self.bandwidth})" * isinstance(self.bandwidth, str),
         }
         if self.guard:

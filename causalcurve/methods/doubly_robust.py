@@ -12,7 +12,7 @@ from causalcurve.core.estimate import Estimate, Resampling, Shape
 from causalcurve.core.sample import Rows, Sample
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
-from causalcurve.learners import as_learner, learner_name
+from causalcurve.learners import as_learner
 from causalcurve.learners.base import Learner
 from causalcurve.learners.crossfit import CrossFit, dose_training, held_out_residuals, outcome_training
 from causalcurve.learners.surface import BasisShape, Block, Surface, SurfaceFit, dose_basis
@@ -71,12 +71,11 @@ class DoublyRobust(Method):
             refit=partial(refit_each, partial(_curve, learner, self.folds, run.seed)),
             resampling=Resampling(batch=2),
             freedom=sample.freedom(inference.parameters),
+            link=sample.family,
             piles=scores.dose.piles,
             weighted=sample.assign(balancing=lambda rows: weights[rows.position]),
             model=fit.individual_curves,
-            facts={
-                "Outcome model": f"{learner_name(self.learner)}, cross-fitted in {len(scores.outcome.models)} folds"
-            },
+            facts={"Outcome model": scores.outcome.describe(self.learner)},
             residuals=partial(held_out_residuals, learner, run.seed, (sample, scores.outcome)),
         )
         free = inference.unshrunk()

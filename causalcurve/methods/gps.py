@@ -10,6 +10,7 @@ import numpy as np
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.estimate import Differenced, Estimate, Shape
+from causalcurve.core.family import Family
 from causalcurve.core.sample import Rows, Sample
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
@@ -71,6 +72,7 @@ class HiranoImbens(Method):
             refit=partial(refit_each, partial(_curve, fitter, self.surface)),
             freedom=sample.freedom(surface.parameters),
             sampling_only=bias is None,
+            link=sample.family if bias else Family(),
             piles=surface.piles,
             balance=partial(block_balance, sample, model),
             facts={"Dose model": model.name + chosen, "Surface": self.surface},

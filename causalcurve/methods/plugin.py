@@ -8,7 +8,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Differenced, Estimate, Resampling, Shape
 from causalcurve.core.sample import Sample
 from causalcurve.inference.resampling import refit_each
-from causalcurve.learners import as_learner, learner_name
+from causalcurve.learners import as_learner
 from causalcurve.learners.crossfit import CrossFit, held_out_residuals, outcome_training
 from causalcurve.methods.base import Method, Run
 from causalcurve.options import check_whole
@@ -58,7 +58,7 @@ class PlugIn(Method):
             sampling_only=True,
             model=outcome.average,
             residuals=partial(held_out_residuals, as_learner(self.learner), run.seed, (sample, outcome)),
-            facts={"Learner": learner_name(self.learner) + f", {len(outcome.models)} folds" * (self.folds > 1)},
+            facts={"Outcome model": outcome.describe(self.learner)},
         )
 
     def _fit(self, sample: Sample, run: Run) -> CrossFit:

@@ -32,6 +32,9 @@ class StackModel(Model):
     trees: Trees | None = None
     fold: int = ALL_ROWS
 
+    def choices(self) -> list[str]:
+        return ["log link"] * isinstance(self.link, Poisson) + ["with trees"] * bool(self.trees)
+
     def loadings(self, covariates: Array) -> Array:
         columns = Columns(self.bases, None, covariates)
         loadings = columns.loadings([], np.empty(0))

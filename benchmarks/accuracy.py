@@ -1,0 +1,66 @@
+"""Error, coverage and time of methods on designs with a known curve.
+
+python benchmarks/accuracy.py [--methods ebal gps] [--designs sine counts] [--draws 100] [--no-intervals]
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+from designs import DESIGNS
+from joblib import Parallel, delayed
+
+import causalcurve as cc
+
+
+def targets(name):
+    """Doses from the 5% to the 95% quantile, with the true curve and slope there."""
+    drawn = [DESIGNS[name](seed) for seed in range(10)]
+    grid = np.unique(np.quantile(np.concatenate([one.data.t for one in drawn]), np.linspace(0.05, 0.95, 41)))
+    return grid, drawn[0].truth(grid), drawn[0].true_slope(grid[grid != 0])
+
+
+def covered(table, truth, prefix=""):
+    return {
+        f"{prefix}pointwise": np.mean((table.conf_low <= truth) & (truth <= table.conf_high)),
+        f"{prefix}band": np.all((table.band_low <= truth) & (truth <= table.band_high)),
+    }
+
+
+def score(name, method, seed, grid, truth, slope, intervals):
+    warnings.simplefilter("ignore", cc.CausalCurveWarning)
+    drawn, start = DESIGNS[name](seed), time.process_time()
+    row = {"method": method, "design": name, "refused": 0}
+    try:
+        fit = cc.dose_response(drawn.formula, drawn.data, method, grid=grid, progress=False)
+        table = fit.tidy(intervals=intervals)
+    except cc.CausalCurveError:
+        return row | {"refused": 1}
+    row |= {"error": np.sqrt(np.mean((table.estimate - truth) ** 2)), "cpu seconds": time.process_time() - start}
+    if intervals:
+        row |= covered(table, truth) | {"width": np.mean(table.conf_high - table.conf_low)}
+        row |= covered(fit.slope().tidy(grid[grid != 0]), slope, "slope ")
+    return row
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", nargs="+", default=["doubly_robust"])
+    parser.add_argument("--designs", nargs="+", default=list(DESIGNS))
+    parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--intervals", action=argparse.BooleanOptionalAction, default=True)
+    args = parser.parse_args()
+    known = {name: targets(name) for name in args.designs}
+    rows = Parallel(-1)(
+        delayed(score)(name, method, seed, *known[name], args.intervals)
+        for name in args.designs
+        for method in args.methods
+        for seed in range(args.draws)
+    )
+    table = pd.DataFrame(rows).groupby(["method", "design"], sort=False).mean().astype(float)
+    print(table.round(4).to_string(), end="\n\n")
+    overall = table.assign(error=np.log(table.error)).groupby("method", sort=False).mean()
+    print("Over designs (the error is a geometric mean):")
+    print(overall.assign(error=np.exp(overall.error)).drop(columns="width", errors="ignore").round(3).to_string())
