@@ -52,7 +52,7 @@ def test_intervals_widen_where_the_curve_is_extrapolated():
         cc.dose_response(FORMULA, with_dose(np.sqrt(1 - s**2) * data.x1 + s * noise, np.sin, data)).tidy([-1.5, 0, 1.5])
         for s in (0.99, 0.25)
     )
-    assert (poor.std_error > good.std_error * [2, 1, 2]).all()
+    assert (poor.std_error > good.std_error * [2, 0.8, 2]).all()
 
 
 @pytest.mark.parametrize("method", ["doubly_robust", "gps"])

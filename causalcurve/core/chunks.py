@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 
 KEPT_CELLS = 2**25

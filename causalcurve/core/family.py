@@ -62,9 +62,12 @@ class Poisson(Family):
     name = "poisson"
 
     def link(self, mean: Array) -> Array:
-        return np.log(np.maximum(mean, 1e-300))
+        return np.log(np.maximum(mean - self.low, 1e-300))
 
     def mean(self, eta: Array) -> Array:
+        return self.low + self.gradient(eta)
+
+    def gradient(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta, 300))
 
-    gradient = curvature = mean
+    curvature = gradient

@@ -54,6 +54,10 @@ class Training:
 class Model(ABC):
     smooth = False  # whether `curves` can give derivatives
 
+    def family(self, given: Family) -> Family:
+        """The family that the model took, in the target's units."""
+        return given
+
     def choices(self) -> list[str]:
         """What the learner decided that a summary should mention."""
         return []

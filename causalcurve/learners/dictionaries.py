@@ -219,4 +219,4 @@ def _unit_scale(values: Array) -> Scale:
     """The 1% and 99% quantiles go to 0 and 1; for a rare indicator, its extremes do."""
     least, low, high, most = np.quantile(values[:: 1 + len(values) // 100_000], [0, 0.01, 0.99, 1], axis=0)
     width = np.where(high > low, high - low, most - least)
-    return Scale(np.where(high > low, low, least), np.where(width > 0, width, np.inf))
+    return Scale(np.asarray(np.where(high > low, low, least)), np.where(width > 0, width, np.inf))

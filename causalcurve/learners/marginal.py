@@ -1,5 +1,7 @@
 """A basis for one variable: the line, then ever wigglier splines, all uncorrelated and of unit variance."""
 
+from functools import cached_property
+
 import numpy as np
 
 from causalcurve.core.arrays import Array
@@ -36,8 +38,17 @@ class Marginal:
     def with_constant(self, values: Array, order: int = 0, *, continuous: bool = False) -> Array:
         return np.column_stack([np.full(len(values), 1.0 - order), self(values, order, continuous=continuous)])
 
-    @property
+    @cached_property
     def nodes(self) -> Array:
         """Enough values to fix any function in the basis."""
         knots = self._spline.knots
         return np.r_[knots, (knots[1:] + knots[:-1]) / 2, self.piles]
+
+    @cached_property
+    def at_nodes(self) -> Array:
+        return self.with_constant(self.nodes)
+
+    @cached_property
+    def projection(self) -> Array:
+        """From curves' values at the nodes to their coefficients."""
+        return np.linalg.pinv(self.at_nodes).T

@@ -21,6 +21,7 @@ SCORE_KNOTS = 10
 SCORE_SIZE = 5
 CROSSED_DOSE_SIZE = 8
 FADING = 2  # a prior variance, in units of the sampling variance of a coefficient that nothing is collinear with
+CLEARLY = 3  # a squared z statistic
 STEPS = 12
 MOST_LEVERAGE = 0.9
 
@@ -93,13 +94,17 @@ def dose_basis(sample: Sample) -> Marginal:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some rows, ready for the regression."""
+    """Some rows, ready for the regression.
+
+    Under a link, the surface moves a row's mean in proportion to the link's gradient, which is also its variance.
+    """
 
     rows: Rows
     target: Array
     score_basis: Array
     features: Array
-    known: Array | float = 0  # each row's curve before this regression adds to it, in the dose's basis
+    gradient: Array | float = 1  # at the row's own dose
+    node_gradients: Array | float = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,20 +119,26 @@ class SurfaceFit:
 
     @classmethod
     def of(cls, sample: Sample, surface: Surface, blocks: Chunks[Block]) -> "SurfaceFit":
+        dose = surface.dose
+
         def sums(block: Block) -> tuple[Array, ...]:
             weight = block.rows.weight / len(sample)
-            moments = weight * block.target @ block.features
-            return weighted_gram(block.features, weight), moments, weight @ block.score_basis, weight @ block.target**2
+            gram, moments = (
+                weighted_gram(block.features, weight * block.gradient),
+                weight * block.target @ block.features,
+            )
+            by_node = (weight[:, None] * block.node_gradients).T @ block.score_basis
+            return gram, moments, by_node, weight @ block.target**2
 
-        gram, moments, mean_basis, square = blocks.total(sums)
-        averaging = np.eye(surface.shape[0])[:, surface.cells[0]] * mean_basis[surface.cells[1]]
+        gram, moments, by_node, square = blocks.total(sums)
+        averaging = dose.projection.T @ (dose.at_nodes[:, surface.cells[0]] * by_node[:, surface.cells[1]])
         layout = surface.layout
         variance = np.concatenate(list(map(evidence.starting_variance, layout.frequencies, layout.kinds)))
         covariance = evidence.posterior(gram, variance)
         pilot = covariance @ moments
 
         def scores(block: Block) -> tuple[Array, Array]:
-            residuals = block.rows.weight * (block.target - block.features @ pilot) / len(sample)
+            residuals = block.rows.weight * (block.target - block.gradient * (block.features @ pilot)) / len(sample)
             return block.rows.unit, block.features * residuals[:, None]
 
         # Measured on the sandwich, so that unequal weights and clusters count as the noise that they are.
@@ -150,10 +161,10 @@ class SurfaceFit:
         return replace(self, variance=variance, covariance=covariance)
 
     def faded(self) -> "SurfaceFit":
-        """With a penalty on the scores' free terms, which bites only as far as the dose and the scores are collinear."""
-        return self.with_prior(
-            np.where((self.variance == evidence.FREE) & (self.surface.cells[1] > 0), FADING, self.variance)
-        )
+        """With a penalty on the scores' free terms. It bites where a term is both uncertain and not clearly needed."""
+        signal = np.maximum(self.coefficients**2 / self.noise - CLEARLY * np.diag(self.covariance), 0)
+        fading = (self.variance == evidence.FREE) & (self.surface.cells[1] > 0)
+        return self.with_prior(np.where(fading, FADING + signal, self.variance))
 
     def unshrunk(self) -> "SurfaceFit":
         """With no penalty on the smoother half of the dose's own basis, which undoes any shrinkage of the curve."""
@@ -169,9 +180,11 @@ class SurfaceFit:
     def parameters(self) -> float:
         return float(np.vdot(self.covariance, self.gram))
 
-    def curves(self, score_basis: Array) -> Array:
+    def curves(self, block: Block) -> Array:
         """Each row's curve, in the dose's basis."""
-        return score_basis @ self.surface.table(self.coefficients).T
+        dose = self.surface.dose
+        at_nodes = block.score_basis @ (dose.at_nodes @ self.surface.table(self.coefficients)).T
+        return (at_nodes * block.node_gradients) @ dose.projection
 
     def balancing(self, block: Block) -> Array:
         """Each row's weight in each coefficient of the average curve. The first is the curve's mean over doses."""
@@ -179,8 +192,11 @@ class SurfaceFit:
 
     def residuals(self, block: Block, rows: int) -> Array:
         """Stretched by their leverage, as if each row had been left out."""
-        leverage = block.rows.weight / rows * np.vecdot(block.features @ self.covariance, block.features)
-        return (block.target - block.features @ self.coefficients) / (1 - np.minimum(leverage, MOST_LEVERAGE))
+        leverage = (
+            block.rows.weight * block.gradient / rows * np.vecdot(block.features @ self.covariance, block.features)
+        )
+        residuals = block.target - block.gradient * (block.features @ self.coefficients)
+        return residuals / (1 - np.minimum(leverage, MOST_LEVERAGE))
 
     def bias_root(self) -> Array:
         """The imbalance that the weights leave, times the size that the prior gives it."""

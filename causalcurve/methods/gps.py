@@ -10,7 +10,6 @@ import numpy as np
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.estimate import Differenced, Estimate, Shape
-from causalcurve.core.family import Family
 from causalcurve.core.sample import Rows, Sample
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
@@ -72,7 +71,6 @@ class HiranoImbens(Method):
             refit=partial(refit_each, partial(_curve, fitter, self.surface)),
             freedom=sample.freedom(surface.parameters),
             sampling_only=bias is None,
-            link=sample.family if bias else Family(),
             piles=surface.piles,
             balance=partial(block_balance, sample, model),
             facts={"Dose model": model.name + chosen, "Surface": self.surface},
@@ -133,9 +131,7 @@ class _Spline:
 
     def _influence(self, rows: Rows, parameters: Array) -> Array:
         fit, block, size = self._fit, self._block(rows, parameters), len(self._sample)
-        values = (
-            fit.curves(block.score_basis) - self._average + fit.balancing(block) * fit.residuals(block, size)[:, None]
-        )
+        values = fit.curves(block) - self._average + fit.balancing(block) * fit.residuals(block, size)[:, None]
         return values * (rows.weight / size)[:, None]
 
     def uncertainty(self) -> tuple[Shape, Shape]:

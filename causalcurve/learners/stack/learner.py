@@ -32,6 +32,9 @@ class StackModel(Model):
     trees: Trees | None = None
     fold: int = ALL_ROWS
 
+    def family(self, given: Family) -> Family:
+        return Poisson(self.origin) if isinstance(self.link, Poisson) else given
+
     def choices(self) -> list[str]:
         return ["log link"] * isinstance(self.link, Poisson) + ["with trees"] * bool(self.trees)
 

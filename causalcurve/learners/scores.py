@@ -1,0 +1,77 @@
+"""What the covariates say of a row: its expected dose, its mean outcome, and the shape of its curve."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.sample import Rows, Sample
+from causalcurve.learners.base import Learner
+from causalcurve.learners.crossfit import CrossFit, dose_training, outcome_training
+from causalcurve.learners.stack.learner import Stack
+from causalcurve.learners.surface import Block, Surface, dose_basis
+
+SCORE_ROWS = 50_000
+MARGIN = 0.05  # of the way from a bound of the outcome to its mean: predictions nearer the bound are not trusted
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScoredBlock(Block):
+    """The target is the outcome model's residual. Curves are in the dose's basis."""
+
+    curves: Array
+    linked_curves: Array  # on the scale of the link, stretched to the outcome's units
+
+
+class Scores:
+    def __init__(self, sample: Sample, learner: Learner, folds: int, seed: int, progress: bool) -> None:
+        training = outcome_training(sample, folds, seed)
+        self.outcome = CrossFit.of(learner, training, folds, progress)
+        self._expected_dose = CrossFit.of(Stack(), dose_training(training), folds)
+        self.dose = dose_basis(sample)
+        self._dose_scale, self._outcome_scale = sample.dose_scale, sample.outcome_scale
+        self._family = self.outcome.models[0].family(sample.family)
+
+        rows = sample.rows[:: len(sample) // SCORE_ROWS + 1]
+        self._no_rows = rows[np.arange(0)]
+        curves = self._link(self.outcome.curves(rows, self.dose.nodes))[0] @ self.dose.projection
+        shapes = curves[:, 1:] - np.average(curves[:, 1:], axis=0, weights=rows.weight)
+        self._direction = np.linalg.eigh(weighted_gram(shapes, rows.weight))[1][:, -1]
+        scores = self._scores(self._expected_dose.predict(rows, with_dose=False), curves)
+        self.surface = Surface(self.dose, scores, rows.weight)
+
+    def block(self, rows: Rows) -> ScoredBlock:
+        block = self._describe(
+            self.outcome.curves(rows, self.dose.nodes), self._expected_dose.predict(rows, with_dose=False)
+        )
+        fitted = np.vecdot(block.curves, self.dose.with_constant(rows.dose))
+        features = self.surface.features(rows.dose, block.score_basis)
+        return replace(
+            block, rows=rows, target=rows.outcome - fitted, features=features, gradient=self._link(fitted)[1]
+        )
+
+    def new_rows(self, covariates: Array) -> ScoredBlock:
+        """Scores and curves alone, for rows that have no dose or outcome."""
+        expected_dose = np.mean([model.predict(None, covariates) for model in self._expected_dose.models], axis=0)
+        return self._describe(self.outcome.average(covariates, self.dose.nodes), expected_dose)
+
+    def _describe(self, at_nodes: Array, expected_dose: Array) -> ScoredBlock:
+        linked, gradients = self._link(at_nodes)
+        curves, linked = at_nodes @ self.dose.projection, linked @ self.dose.projection
+        basis, none = self.surface.score_basis(self._scores(expected_dose, linked)), np.empty(0)
+        return ScoredBlock(
+            self._no_rows, none, basis, none, node_gradients=gradients, curves=curves, linked_curves=linked
+        )
+
+    def _link(self, means: Array) -> tuple[Array, Array | float]:
+        """The link of the means and its gradient, scaled so that both are neutral near the outcome's own mean."""
+        family, centre = self._family, self._outcome_scale.centre
+        if family.linear:
+            return means - centre, 1
+        eta = family.link(np.clip(means, *(centre + (1 - MARGIN) * (np.array([family.low, family.high]) - centre))))
+        unit = family.gradient(family.link(centre))
+        return (eta - family.link(centre)) * unit, family.gradient(eta) / unit
+
+    def _scores(self, expected_dose: Array, linked_curves: Array) -> Array:
+        of_outcome = np.column_stack([linked_curves[:, 0], linked_curves[:, 1:] @ self._direction])
+        return np.column_stack([self._dose_scale(expected_dose), of_outcome / self._outcome_scale.spread])
