@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from causalcurve.errors import CausalCurveError
+from causalcurve.formula.frames import is_partitioned
 from causalcurve.methods import DEFAULT, METHODS
 from causalcurve.methods.base import Method, Run
 from causalcurve.methods.capped import Capped
@@ -50,7 +51,8 @@ def dose_response(
         ``"y ~ dose(t) + x1 + x2"``, where the covariates are the confounders. Formulas run Python code, so never
         pass one that you do not trust.
     data
-        A pandas or polars frame. Rows that miss a variable in use are dropped, and counted in the summary.
+        A pandas or polars frame, or a Dask one for the default method and ``"ebal"``. Rows that miss a variable in use
+        are dropped, and counted in the summary.
     method
         A method's name, or an object that holds its options, such as `EntropyBalancing`.
     grid
@@ -85,6 +87,7 @@ def dose_response(
 
     chosen = _read_method(method, cap)
     check_whole("seed", seed, 0)
+    _require_scaling_out(chosen, data)
     roles: dict[str, Any] = {"weights": weights, "cluster": cluster, "by": by, "family": family}
     prepared = prepare(formula, data, _caller_scope(), trim=_read_trim(trim), **roles)
     parts = prepared.groups or {None: prepared.whole}
@@ -128,6 +131,7 @@ def balance_weights(
     from causalcurve.formula.build import prepare
 
     chosen = _weighting(_read_method(method, cap), "makes no weights without an outcome")
+    _require_scaling_out(chosen, data)
     part = prepare(formula, data, _caller_scope(), weights=weights, trim=_read_trim(trim), with_outcome=False).whole
     return Weights(part, chosen.weighted(part.sample)[0], chosen.title, chosen.describe())
 
@@ -161,6 +165,14 @@ def _read_method(method: str | Method, cap: float | None) -> Method:
     check_between("cap", cap, 1)
     inner = _weighting(chosen, "has no weights to cap")
     return Capped(smoother=inner.smoother, inner=inner, cap=cap)
+
+
+def _require_scaling_out(method: Method, data: Any) -> None:
+    if is_partitioned(data) and not method.scales_out:
+        raise CausalCurveError(
+            f'{method.title}, with these options, cannot run on a Dask frame. Use the default method, or "ebal" with '
+            "exact balance; or fit on data.compute(), or on a sample."
+        )
 
 
 def _weighting(method: Method, fault: str) -> WeightingMethod:

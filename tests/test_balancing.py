@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from support import AT, FORMULA, assert_same, confounded, real, refused
 
 import causalcurve as cc
-from causalcurve.core import sample
 
 ROW = np.arange(500)
 
@@ -117,6 +116,6 @@ def test_chunks_do_not_change_the_result(data, monkeypatch, smoother, cluster):
         return cc.dose_response(FORMULA, data.assign(g=ROW % 40), method, cluster=cluster).tidy()
 
     whole = fit()
-    monkeypatch.setattr(sample, "CHUNK_CELLS", 200)
+    monkeypatch.setattr("causalcurve.core.rows.CHUNK_CELLS", 200)
     monkeypatch.setattr("causalcurve.core.chunks.KEPT_CELLS", 0)
     assert_allclose(fit(), whole, atol=1e-6)

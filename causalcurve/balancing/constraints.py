@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Rows, Sample, Scale
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample, Scale
 from causalcurve.errors import CausalCurveError
 
 MOST_CONSTRAINTS = 5_000

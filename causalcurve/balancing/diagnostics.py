@@ -3,7 +3,8 @@
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.errors import warn
 
 WORRYING_SHARE = 0.25
@@ -63,14 +64,14 @@ def effective_sizes(sample: Sample) -> Array:
         weights = np.stack([rows.weight, rows.mass])
         return weights.sum(axis=1), (weights**2).sum(axis=1)
 
-    total, squares = sample.chunks.total(sums)
+    total, squares = sample.narrow().chunks.total(sums)
     return total**2 / squares
 
 
 def warn_if_concentrated(sample: Sample) -> None:
     before, after = effective_sizes(sample)
     low, high = sample.doses.quantile([0.1, 0.9])
-    tails = sample.chunks.total(
+    tails = sample.narrow().chunks.total(
         lambda rows: np.stack([rows.weight, rows.mass]) @ np.column_stack([rows.dose <= low, rows.dose >= high])
     )
     kept = tails[1] / tails[0]

@@ -3,16 +3,18 @@
 The weights are exp(c'm), where c holds a row's constraints and m minimises mean(s exp(c'm)) - targets'm.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.core.arrays import Array, independent_columns, matvec, weighted_gram
+from causalcurve.core.rows import PILOT_ROWS
 from causalcurve.core.sample import Sample
 
 MOST_STEPS = 200
 FIT_TOLERANCE = 1e-12
+LARGE_FIT_TOLERANCE = 1e-9
 REPLICATE_TOLERANCE = 1e-6
 REDUNDANT_TOLERANCE = 1e-5
 # At a solution the objective is 1 less the weights' entropy, which is at most the log of the largest weight.
@@ -61,6 +63,13 @@ def solve(sample: Sample, constraints: Constraints, fitted: Solution | None = No
     dual = _Dual(sample, constraints)
     if fitted is not None:
         return _descend(dual, fitted.multipliers[0], fitted.inverse, fitted.independent, REPLICATE_TOLERANCE)
+    if len(sample) > 2 * PILOT_ROWS:
+        # A subsample's solution and Hessian save most of the passes. They fail if it misses a rare category.
+        pilot = solve(replace(sample, rows=sample.local(PILOT_ROWS)), constraints)
+        if pilot.converged[0]:
+            solution = _descend(dual, pilot.multipliers[0], pilot.inverse, pilot.independent, LARGE_FIT_TOLERANCE)
+            if solution.converged[0]:
+                return solution
     start = np.zeros(constraints.size)
     hessian = dual.hessian(0, start)
     independent = independent_columns(hessian)

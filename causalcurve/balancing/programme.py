@@ -8,6 +8,7 @@ import numpy as np
 
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.core.arrays import Array, independent_columns, weighted_gram
+from causalcurve.core.rows import Rows, is_drawn
 from causalcurve.core.sample import Sample
 from causalcurve.errors import BalanceError, CausalCurveError, listing
 
@@ -113,19 +114,25 @@ class Programme:
         )
 
     def _diagnosis_rows(self, sample: Sample) -> tuple[Array, Array, Array]:
-        """All rows, or of many rows: an even selection, each column's extremes, and the mean of all as one more row."""
+        """All rows, or of many rows: a random selection, each column's extremes, and their mean as one more row."""
         size = len(sample)
         means = sample.chunks.total(lambda rows: rows.weight @ self.constraints(rows)) / size
         if size <= DIAGNOSIS_ROWS:
-            return self.constraints(sample.rows), sample.rows.weight / size, means
+            rows = sample.local()
+            return self.constraints(rows), rows.weight / size, means
 
-        def extremes(rows: Any) -> Array:
+        def telling(rows: Rows) -> Rows:
             columns = self.constraints(rows)
-            return rows.position[np.r_[columns.argmin(axis=0), columns.argmax(axis=0)]]
+            extremes = rows[np.union1d(columns.argmin(axis=0), columns.argmax(axis=0))]
+            return Rows.join([extremes, rows.some(DIAGNOSIS_ROWS // 2, size)])
 
-        even = np.linspace(0, size - 1, DIAGNOSIS_ROWS // 2).astype(int)
-        rows = sample.rows[np.union1d(even, sample.chunks.stack(extremes))]
-        return np.vstack([self.constraints(rows), means]), np.r_[rows.weight / rows.weight.sum(), 1], means
+        rows = Rows.join(sample.chunks.collect(telling))
+        columns = self.constraints(rows)
+        kept = np.union1d(
+            np.flatnonzero(is_drawn(rows.position, DIAGNOSIS_ROWS / 2 / size)),
+            [columns.argmin(axis=0), columns.argmax(axis=0)],
+        )
+        return np.vstack([columns[kept], means]), np.r_[rows.weight[kept] / rows.weight[kept].sum(), 1], means
 
     def _remedy(self, tolerance: str) -> str:
         cap = "" if self.max_weight is None else "raise max_weight, "

@@ -10,7 +10,8 @@ import numpy as np
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.doses import Doses
 from causalcurve.core.linear import LinearDesign
-from causalcurve.core.sample import Rows, Sample, Scale
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample, Scale
 from causalcurve.errors import BalanceError
 from causalcurve.inference.influence import Linearised
 from causalcurve.inference.resampling import reweigh_each

@@ -9,7 +9,8 @@ from causalcurve.balancing import newton
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.programme import Programme
 from causalcurve.core.arrays import Array, independent_columns, weighted_gram
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import Linearised, Weighting
 from causalcurve.inference.resampling import reweigh_each
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ KEPT_CELLS = 2**25
 
 @dataclass(frozen=True)
 class Chunks(Generic[T]):
-    produce: Callable[[], Iterable[T]]
+    produce: Callable[..., Iterable[T]]
 
     def map(self, function: Callable[[T], U], cells: int | None = None) -> "Chunks[U]":
         """Derived chunks. Those with few `cells` in all are computed once; others at every pass."""
@@ -34,8 +35,14 @@ class Chunks(Generic[T]):
 
     def total(self, function: Callable[[T], Any]) -> Any:
         """The sum of an array, or of each array in a tuple."""
-        parts = map(function, self.produce())
-        total = next(parts)
-        for part in parts:
-            total = tuple(a + b for a, b in zip(total, part, strict=True)) if isinstance(part, tuple) else total + part
-        return total
+        return add_up(map(function, self.produce()))
+
+
+def add_up(parts: Iterable[Any]) -> Any:
+    """None stands for a partition with no rows."""
+
+    def add(total: Any, part: Any) -> Any:
+        return tuple(a + b for a, b in zip(total, part, strict=True)) if isinstance(part, tuple) else total + part
+
+    present = (part for part in parts if part is not None)
+    return reduce(add, present, next(present, None))

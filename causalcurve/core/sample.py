@@ -1,6 +1,6 @@
 """The clean rows that every method works on, and their description."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,41 +10,10 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.doses import Doses
 from causalcurve.core.family import Family
+from causalcurve.core.keyed import Folds
+from causalcurve.core.rows import CHUNK_CELLS, PILOT_ROWS, Rows
 
-CHUNK_ROWS = 2**14
-CHUNK_CELLS = 2**21
 CACHE_CELLS = 2**16
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Some rows. In a bootstrap, the two weights gain a leading axis with one entry a replicate."""
-
-    dose: Array
-    outcome: Array
-    covariates: Array
-    weight: Array  # sampling weights, with mean 1 over the sample
-    balancing: Array  # weights that a method estimated; 1 until it has
-    unit: Array  # the independent unit, cluster or row, numbered from 0
-    position: Array  # the row's number in the sample
-
-    @property
-    def mass(self) -> Array:
-        return self.weight * self.balancing
-
-    def __len__(self) -> int:
-        return len(self.dose)
-
-    def __getitem__(self, index: slice | Array) -> "Rows":
-        return Rows(
-            self.dose[index],
-            self.outcome[index],
-            self.covariates[index],
-            self.weight[..., index],
-            self.balancing[..., index],
-            self.unit[index],
-            self.position[index],
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +26,25 @@ class Scale:
     @classmethod
     def of(cls, columns: Chunks[tuple[Array, Array]]) -> "Scale":
         """From chunks of values and their weights."""
-        total, sums = columns.total(lambda chunk: (chunk[1].sum(), chunk[1] @ chunk[0]))
-        centre = sums / total
-        return cls(centre, np.sqrt(columns.total(lambda chunk: chunk[1] @ (chunk[0] - centre) ** 2) / total))
+        return cls.pooled(columns.collect(lambda chunk: cls.moments(*chunk)))
+
+    @staticmethod
+    def moments(values: Array, weight: Array) -> tuple[float, Array, Array]:
+        """The total weight, the means and the sums of squares about them."""
+        total = weight.sum()
+        centre = weight @ values / total
+        squares = values - centre
+        squares *= squares
+        return total, centre, weight @ squares
+
+    @classmethod
+    def pooled(cls, moments: Sequence[tuple[float, Array, Array]]) -> "Scale":
+        totals, centres, squares = map(np.array, zip(*moments, strict=True))
+        centre = totals @ centres / totals.sum()
+        return cls(centre, np.sqrt((squares.sum(axis=0) + totals @ (centres - centre) ** 2) / totals.sum()))
+
+    def __getitem__(self, index: int | Sequence[int] | slice) -> "Scale":
+        return Scale(self.centre[index], self.spread[index])
 
     def __call__(self, values: Array) -> Array:
         centred = values - self.centre
@@ -85,7 +70,8 @@ class Ledger:
     event: str | None
     weights: str | None
     cluster: str | None
-    index: pd.Index
+    given: int  # the input's rows
+    index: pd.Index  # empty for a Dask frame, as is `used`
     used: Array  # which of the input's rows are in the sample
     dropped_rows: dict[str, int]  # by cause; a row can have several
     dropped_columns: dict[str, str]  # with the reason
@@ -115,38 +101,40 @@ class Sample:
 
     @property
     def chunks(self) -> Chunks[Rows]:
-        return chunks_of(self.rows)
+        return self.rows.chunks()
 
     def chunks_for(self, width: int, *, cached: bool = True) -> Chunks[Rows]:
         """Chunks so short that `width` numbers a row take little memory, or even stay in the processor's cache."""
-        return chunks_of(self.rows, max((CACHE_CELLS if cached else CHUNK_CELLS) // width, 64))
+        return self.rows.chunks(max((CACHE_CELLS if cached else CHUNK_CELLS) // width, 64))
 
     def assign(self, **columns: Callable[[Rows], Array]) -> "Sample":
         """The sample with some of its rows' fields recomputed."""
-        values = {name: self.chunks.stack(function) for name, function in columns.items()}
-        return replace(self, rows=replace(self.rows, **values))
+        return replace(self, rows=self.rows.assign(**columns))
 
     def replicate(self, index: int | Array) -> "Sample":
         """One bootstrap replicate, or some, of a sample that holds many."""
-        weight, balancing = np.broadcast_arrays(self.rows.weight, self.rows.balancing)
-        return replace(self, rows=replace(self.rows, weight=weight[index], balancing=balancing[index]))
+        return replace(self, rows=self.rows.replicate(index))
 
-    def folds(self, count: int, seed: int) -> Array:
-        """A fold for each unit. A cluster is never split; without clusters, every fold gets its share of each dose."""
+    def narrow(self) -> "Sample":
+        """For passes that need no covariates."""
+        return replace(self, rows=self.rows.narrow())
+
+    def local(self, most: int | None = None) -> Rows:
+        """The rows, or about `most` of them, in memory. Of a Dask frame, never more than a pilot's worth."""
+        most = min(most or len(self), len(self) if self.rows.in_memory else PILOT_ROWS)
+        rows = self.rows.some(most)
+        return rows if len(rows) == len(self) else replace(rows, weight=rows.weight / rows.weight.mean())
+
+    def folds(self, count: int, seed: int) -> Folds:
+        """A cluster is never split. Without clusters, every fold gets its share of each dose."""
+        if self.units > PILOT_ROWS:
+            return Folds(count, seed)
         dealt = np.random.default_rng(seed).permuted(np.tile(np.arange(count), (self.units // count + 1, 1)), axis=1)
-        fold = np.empty(self.units, dtype=int)
-        fold[slice(None) if self.clustered else np.argsort(self.rows.dose, kind="stable")] = dealt.ravel()[: self.units]
-        return fold
+        order = slice(None) if self.clustered else np.argsort(self.narrow().local().dose, kind="stable")
+        table = np.empty(self.units, dtype=int)
+        table[order] = dealt.ravel()[: self.units]
+        return Folds(count, seed, table)
 
     def freedom(self, parameters: float) -> float:
         """Degrees of freedom for intervals."""
         return self.units - 1 if self.clustered else max(len(self) - parameters, 1)
-
-
-def chunks_of(rows: Rows, most: int = CHUNK_ROWS) -> Chunks[Rows]:
-    size = min(most, CHUNK_CELLS // (rows.covariates.shape[1] + 1))
-
-    def produce() -> Iterator[Rows]:
-        return (rows[start : start + size] for start in range(0, len(rows), size))
-
-    return Chunks(produce)

@@ -4,18 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from causalcurve.core.arrays import Array
-from causalcurve.core.family import Family
-from causalcurve.core.sample import Ledger, Rows, Sample
-from causalcurve.errors import CausalCurveError, counted, listing
-from causalcurve.formula import roles
-from causalcurve.formula.design import Design
-from causalcurve.formula.frames import Frame, complete_column, tidy_column
-from causalcurve.formula.parse import FORM, parse
-from causalcurve.formula.parts import FEWEST_ROWS, Draft, Part
-from causalcurve.formula.terms import Evaluator
+from causalcurve.core.sample import Sample
+from causalcurve.errors import CausalCurveError
+from causalcurve.formula.complete import Complete, Roles, require_rows
+from causalcurve.formula.frames import Frame, is_partitioned
+from causalcurve.formula.parse import FORM, Parsed, parse
+from causalcurve.formula.partitions import draft_partitions
+from causalcurve.formula.parts import Part
+from causalcurve.formula.roles import read_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,65 +36,27 @@ def prepare(
     family: str | None = None,
     with_outcome: bool = True,
 ) -> Prepared:
+    roles = Roles(weights, cluster, by)
+    if is_partitioned(data):
+        if by is not None or trim is not None:
+            raise CausalCurveError("by= and trim= need a frame in memory. Filter the Dask frame, and fit each part.")
+        parsed = _parse(formula, Frame(data._meta), scope, roles, with_outcome)
+        return Prepared(draft_partitions(formula, data, parsed, roles, family).finish(), {})
     frame = Frame(data)
-    extras = {name: frame.raw(name) for name in (weights, cluster, by) if name is not None}
-    parsed = parse(formula, frame.columns, extras, scope)
+    parsed = _parse(formula, frame, scope, roles, with_outcome)
+    complete = Complete.of(frame, parsed, roles)
+    require_rows(complete.size, complete.dropped)
+    draft = complete.draft(formula, parsed, family)
+    groups = {} if by is None else draft.split(by, *read_groups(complete.labels[by]), trim)
+    return Prepared(draft.trimmed(trim).finish(), groups)
+
+
+def _parse(formula: str, frame: Frame, scope: Mapping[str, Any], roles: Roles, with_outcome: bool) -> Parsed:
+    parsed = parse(formula, frame.columns, [frame.raw(name).name for name in roles if name is not None], scope)
     if not with_outcome:
         parsed = replace(parsed, outcome=None)
     elif parsed.outcome is None:
         raise CausalCurveError(f"The formula has no outcome. Write {FORM}, or use balance_weights() for weights alone.")
-    if any(parsed.aliases.columns_in(code or "") == [by] for code in (parsed.outcome, parsed.dose)):
-        raise CausalCurveError(f"by={by!r} is the outcome or the dose. Group by something fixed before the dose.")
-
-    columns = {name: tidy_column(frame.raw(name)) for name in parsed.columns}
-    labels = {name: roles.read_labels(extras[name]) for name in (cluster, by) if name is not None}
-    weight = np.ones(len(frame.index)) if weights is None else roles.read_weights(tidy_column(extras[weights]))
-    missing = {name: np.asarray(column.array.isna()) for name, column in (columns | labels).items()}
-    if weights is not None:
-        missing[weights] = np.isnan(weight)
-    used, dropped_rows = _complete_rows(missing, weight)
-    size = int(used.sum())
-
-    columns = {name: complete_column(column, used) for name, column in columns.items()}
-    evaluator = Evaluator(parsed.aliases, columns, size)
-    dose = roles.read_dose(evaluator, parsed.dose)
-    outcome, event = roles.read_outcome(evaluator, parsed.outcome) if parsed.outcome else (np.zeros(size), None)
-    covariates, names, sources = evaluator.matrix(parsed.terms)
-    position = np.arange(size)
-    unit = position if cluster is None else roles.read_clusters(labels[cluster][used])
-    ledger = Ledger(
-        formula=" ".join(formula.split()),
-        outcome=evaluator.label(parsed.outcome or ""),
-        dose=evaluator.label(parsed.dose),
-        event=event,
-        weights=weights,
-        cluster=cluster,
-        index=frame.index,
-        used=used,
-        dropped_rows=dropped_rows,
-        dropped_columns={},
-    )
-    draft = Draft(
-        Rows(dose, outcome, covariates, weight[used], np.ones(size), unit, position),
-        ledger,
-        roles.choose_family(family, outcome, ledger.outcome) if parsed.outcome else Family(),
-        Design.of(parsed, evaluator, columns, names, sources),
-    )
-    groups = {} if by is None else draft.split(by, *roles.read_groups(labels[by][used]), trim)
-    return Prepared(draft.trimmed(trim).finish(), groups)
-
-
-def _complete_rows(missing: Mapping[str, Array], weight: Array) -> tuple[Array, dict[str, int]]:
-    """One mask for every variable, and the count of rows that each cause removes."""
-    causes = {f"{name} missing": rows for name, rows in missing.items()} | {"weight 0": weight == 0}
-    causes = {cause: rows for cause, rows in causes.items() if rows.any()}
-    used = np.ones(len(weight), dtype=bool)
-    for rows in causes.values():
-        used &= ~rows
-    counts = {cause: int(rows.sum()) for cause, rows in causes.items()}
-    if used.sum() < FEWEST_ROWS:
-        worst = sorted(counts, key=lambda cause: -counts[cause])
-        why = f" Dropped: {listing([f'{cause} ({counts[cause]:,})' for cause in worst])}." if counts else ""
-        left = counted(int(used.sum()), "usable row") if used.any() else "no rows left"
-        raise CausalCurveError(f"The data have {left}, and a curve needs at least {FEWEST_ROWS}.{why}")
-    return used, counts
+    if any(parsed.aliases.columns_in(code or "") == [roles.by] for code in (parsed.outcome, parsed.dose)):
+        raise CausalCurveError(f"by={roles.by!r} is the outcome or the dose. Group by something fixed before the dose.")
+    return parsed

@@ -24,7 +24,9 @@ class Frame:
         if library == "polars" and hasattr(data, "collect"):
             data = data.collect()
         if not isinstance(data, pd.DataFrame) and not (library == "polars" and hasattr(data, "columns")):
-            raise CausalCurveError(f"data must be a pandas or polars DataFrame, not {library}'s {type(data).__name__}.")
+            raise CausalCurveError(
+                f"data must be a pandas, polars or Dask DataFrame, not {library}'s {type(data).__name__}."
+            )
         self._data = data
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
         self.columns: dict[str, list[Any]] = {}
@@ -43,6 +45,10 @@ class Frame:
             return pd.Series(column.array, name=name, copy=False)
         declared = str(column.dtype).startswith(("Categorical", "Enum"))
         return pd.Series(column.to_numpy(), name=name, dtype="category" if declared else None, copy=False)
+
+
+def is_partitioned(data: Any) -> bool:
+    return type(data).__module__.startswith("dask") and hasattr(data, "columns")
 
 
 def tidy_column(column: pd.Series) -> pd.Series:

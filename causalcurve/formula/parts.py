@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import Doses
 from causalcurve.core.family import Family
-from causalcurve.core.sample import Ledger, Rows, Sample, Scale, chunks_of
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Ledger, Sample, Scale
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.formula.design import Design
 from causalcurve.formula.groups import InGroup
 from causalcurve.formula.redundancy import redundant_columns
 from causalcurve.formula.roles import at_most_two_values
+from causalcurve.formula.summary import summarise
 
 FEWEST_ROWS = 10
 
@@ -54,6 +55,7 @@ class Draft:
     family: Family
     design: Design
     untrimmed: Scale | None = None
+    units: int | None = None  # given where the rows and their units are already numbered from 0
 
     def trimmed(self, limits: tuple[float, float] | None) -> "Draft":
         if limits is None:
@@ -66,7 +68,7 @@ class Draft:
         }
         causes = {cause: int(rows.sum()) for cause, rows in outside.items() if rows.any()}
         ledger = replace(draft.ledger, dropped_rows=self.ledger.dropped_rows | causes)
-        return replace(draft, ledger=ledger, untrimmed=_scale(self.rows, "covariates"))
+        return replace(draft, ledger=ledger, untrimmed=summarise(self.rows).covariates)
 
     def split(self, by: str, group: Array, labels: list[Any], trim: tuple[float, float] | None) -> dict[Any, Part]:
         spanning = (
@@ -80,30 +82,34 @@ class Draft:
 
     def finish(self, *, spanning: bool = False) -> Part:
         """Spends the draft: its covariates are rearranged in place."""
-        given, names = self.rows.weight, self.design.names
-        position = np.arange(len(given))
-        units, unit = np.unique(self.rows.unit, return_inverse=True) if self.ledger.cluster else (position, position)
-        rows = replace(self.rows, weight=given / given.mean(), unit=unit, position=position)
-        scale = _scale(rows, "covariates")
-        redundant = redundant_columns(rows, scale, names, self.design.categorical_terms, self.ledger.dose)
+        names, size = self.design.names, len(self.rows)
+        rows, units = self.rows, self.units
+        if units is None:
+            position = np.arange(size)
+            numbers, unit = np.unique(rows.unit, return_inverse=True) if self.ledger.cluster else (position, position)
+            rows, units = replace(rows, unit=unit, position=position), len(numbers)
+        summary = summarise(rows)
+        mean_weight = summary.total_weight / size
+        rows = rows if mean_weight == 1 else rows.assign(weight=lambda chunk: chunk.weight / mean_weight)
+        redundant = redundant_columns(rows, summary, names, self.design.categorical_terms, self.ledger.dose)
         kept = [column for column in range(len(names)) if column not in redundant]
-        rows = replace(rows, covariates=_compact(rows.covariates, kept))
+        rows = rows.with_columns(kept)
         sample = Sample(
             rows=rows,
             ledger=replace(self.ledger, dropped_columns={names[at]: why for at, why in sorted(redundant.items())}),
             terms=tuple(names[column] for column in kept),
-            two_valued=np.array([at_most_two_values(column) for column in rows.covariates.T], dtype=bool),
+            two_valued=summary.two_valued[kept],
             family=self.family,
-            doses=Doses.of(rows.dose, rows.weight),
-            dose_scale=_scale(rows, "dose"),
-            outcome_scale=_scale(rows, "outcome"),
-            covariate_scale=Scale(scale.centre[kept], scale.spread[kept]),
-            units=len(units),
-            repeats=float(given.sum()) if (given == np.round(given)).all() else len(rows),
-            shared_units=units if spanning else None,
+            doses=rows.doses(),
+            dose_scale=summary.dose,
+            outcome_scale=summary.outcome,
+            covariate_scale=summary.covariates[kept],
+            units=units,
+            repeats=summary.total_weight if summary.whole_weights else size,
+            shared_units=numbers if spanning else None,
         )
         constant = [column for column, why in redundant.items() if why == "constant"]
-        return Part(sample, self.design, kept, constant, scale, self.untrimmed)
+        return Part(sample, self.design, kept, constant, summary.covariates, self.untrimmed)
 
     def _where(self, kept: Array, name: str) -> "Draft":
         rows, ledger = self.rows[kept], self.ledger
@@ -122,15 +128,3 @@ class Draft:
         used[ledger.used] = kept
         rows = replace(rows, covariates=np.asfortranarray(rows.covariates))
         return replace(self, rows=rows, ledger=replace(ledger, used=used))
-
-
-def _scale(rows: Rows, field: str) -> Scale:
-    return Scale.of(chunks_of(rows).map(lambda chunk: (getattr(chunk, field), chunk.weight)))
-
-
-def _compact(matrix: Array, kept: list[int]) -> Array:
-    """The kept columns, moved up in place rather than copied."""
-    for target, source in enumerate(kept):
-        if target != source:
-            matrix[:, target] = matrix[:, source]
-    return matrix[:, : len(kept)]

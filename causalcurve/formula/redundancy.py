@@ -5,36 +5,36 @@ from collections.abc import Sequence
 import numpy as np
 
 from causalcurve.core.arrays import REDUNDANT, Array, independent_columns, weighted_gram
-from causalcurve.core.sample import Rows, Scale, chunks_of
+from causalcurve.core.rows import Rows
 from causalcurve.errors import BalanceError, listing
 from causalcurve.formula.parse import Term
+from causalcurve.formula.summary import Summary
 
 MOST_SEARCHED = 2_500
 
 
 def redundant_columns(
-    rows: Rows, scale: Scale, names: Sequence[str], groups: Sequence[Term | None], dose: str
+    rows: Rows, summary: Summary, names: Sequence[str], groups: Sequence[Term | None], dose: str
 ) -> dict[int, str]:
     """The reason for dropping each column that can go.
 
     A categorical term keeps all its levels while it adds anything, so that no result depends on a reference level.
     """
+    scale = summary.covariates
     constant = scale.spread <= 1e-14 * np.abs(scale.centre)
     reasons = dict.fromkeys(np.flatnonzero(constant).tolist(), "constant")
     # With about as many columns as rows, collinearity says nothing about a column.
     if len(names) > min(len(rows) - 3, MOST_SEARCHED):
         return reasons
 
-    dose_centre = rows.weight @ rows.dose / len(rows)
-
     def cross_product(chunk: Rows) -> Array:
         centred = np.empty((len(chunk), len(names) + 1), order="F")
         np.subtract(chunk.covariates, scale.centre, out=centred[:, :-1])
-        centred[:, -1] = chunk.dose - dose_centre
+        centred[:, -1] = chunk.dose - summary.dose.centre
         return weighted_gram(centred, chunk.weight)
 
     varies = np.r_[~constant, True]
-    gram = chunks_of(rows).total(cross_product) * np.outer(varies, varies)
+    gram = rows.chunks().total(cross_product) * np.outer(varies, varies)
     independent = independent_columns(gram)
     if not independent[-1]:
         _refuse_fixed_dose(gram, np.flatnonzero(independent), names, dose)

@@ -66,7 +66,7 @@ def choose_family(name: str | None, outcome: Array, label: str) -> Family:
     low, high = float(outcome.min()), float(outcome.max())
     if name in (None, "binomial") and at_most_two_values(outcome):
         return Binomial(low, high)
-    family = {"binomial": Binomial(), "poisson": Poisson()}.get(name or "", Family())
+    family = {"binomial": Binomial(), "poisson": Poisson()}.get(name or "", Family(stated=name is not None))
     if low < family.low or high > family.high:
         raise CausalCurveError(
             f"family={name!r} needs an outcome from {family.low:g} to {family.high:g}, "

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 
 T = TypeVar("T")
 

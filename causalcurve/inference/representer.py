@@ -10,7 +10,8 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, matrix_root, weighted_gram
 from causalcurve.core.doses import Doses
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline
 
 MOST_ROWS = 20_000

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from causalcurve.core import keyed
 from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Estimate, Shape, Stacked, Tabulated
+from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError, warn
 from causalcurve.progress import progress_bar
@@ -41,7 +43,7 @@ def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, work
     # Batches never depend on the number of workers, so neither does the result.
     size = int(np.clip(BATCH_CELLS // len(sample), 1, plan.batch))
     batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
-    alone = plan.parallel == "itself"
+    alone = plan.parallel == "itself" or not sample.rows.in_memory
     parallel = Parallel(n_jobs=1 if alone else workers, prefer=None if alone else plan.parallel, return_as="generator")
     parts = []
     with threadpool_limits(None if alone else 1), progress_bar(count, "Bootstrap", shown) as bar:
@@ -58,11 +60,13 @@ def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, work
 
 def _refit_batch(sample: Sample, refit: Callable[[Sample], Shape], batch: range, seed: int) -> Shape:
     # Unlike draws with replacement, exponential weights never lose a rare category or put one row in two folds.
-    keys = np.arange(sample.units) if sample.shared_units is None else sample.shared_units
-    draws = np.array([np.random.default_rng([seed, one]).standard_exponential(keys[-1] + 1)[keys] for one in batch])
-    unit_weight = np.bincount(sample.rows.unit, sample.rows.weight)
-    draws *= (len(sample) / (draws @ unit_weight))[:, None]
-    return refit(sample.assign(weight=lambda rows: rows.weight * draws.take(rows.unit, axis=1)))
+    def weights(rows: Rows) -> Array:
+        keys = rows.unit if sample.shared_units is None else sample.shared_units[rows.unit]
+        return np.array([-np.log(keyed.uniform(keys, seed, 2, number)) for number in batch]) * rows.weight
+
+    drawn = sample.assign(weight=weights)
+    means = drawn.narrow().chunks.total(lambda rows: rows.weight.sum(axis=1, keepdims=True)) / len(sample)
+    return refit(drawn.assign(weight=lambda rows: rows.weight / means))
 
 
 def _judge_failures(failed: int, count: int) -> None:

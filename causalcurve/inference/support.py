@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 
 NODES = 201
 WINDOW = 0.1  # the reach on each side of a dose, as a share of the range in which 90% of doses lie
@@ -41,7 +42,7 @@ class Support:
         reach = WINDOW * (np.ptp(doses.quantile([0.05, 0.95])) or doses.high - doses.low) * (1 + 1e-9)
         window = (np.abs(nodes[:, None] - nodes) <= reach) & ~(alone[:, None] | alone) | np.eye(len(nodes), dtype=bool)
 
-        some = sample.rows[:: -(-len(sample) // min(SCORE_ROWS, SCORE_CELLS // (len(sample.terms) + 1)))]
+        some = sample.local(min(SCORE_ROWS, SCORE_CELLS // (len(sample.terms) + 1)))
         columns, slopes = _dose_score(sample, some)
 
         def score(rows: Rows) -> Array:

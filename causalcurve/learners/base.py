@@ -9,6 +9,7 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Family
+from causalcurve.core.keyed import Folds
 from causalcurve.core.sample import Scale
 from causalcurve.options import Options
 
@@ -25,6 +26,7 @@ class Training:
     fold: Array
     family: Family = field(default_factory=Family)
     seed: int = 0
+    dealt: Folds | None = None  # the fold of any unit of the sample, in these rows or not
 
     def __len__(self) -> int:
         return len(self.target)

@@ -8,7 +8,9 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.family import Family
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.keyed import Folds
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.progress import progress_bar
@@ -16,11 +18,11 @@ from causalcurve.progress import progress_bar
 INNER_FOLDS = 5
 
 
-def outcome_training(sample: Sample, folds: int, seed: int) -> Training:
+def outcome_training(sample: Sample, folds: int, seed: int, most: int | None = None) -> Training:
     """Without cross-fitting, learners still get folds, for their own tuning."""
-    rows = sample.rows
-    fold = sample.folds(min(INNER_FOLDS if folds == 1 else folds, sample.units), seed)[rows.unit]
-    return Training(rows.dose, rows.covariates, rows.outcome, rows.weight, rows.unit, fold, sample.family, seed)
+    rows, dealt = sample.local(most), sample.folds(min(INNER_FOLDS if folds == 1 else folds, sample.units), seed)
+    columns = rows.dose, rows.covariates, rows.outcome, rows.weight, rows.unit
+    return Training(*columns, dealt[rows.unit], sample.family, seed, dealt)
 
 
 def dose_training(training: Training, target: Array | None = None) -> Training:
@@ -31,14 +33,14 @@ def dose_training(training: Training, target: Array | None = None) -> Training:
 @dataclass(frozen=True, eq=False)
 class CrossFit:
     models: Sequence[Model]
-    fold: Array  # of each row of the sample
+    folds: Folds | None  # None without cross-fitting
 
     @classmethod
     def of(cls, learner: Learner, training: Training, folds: int, progress: bool = False) -> "CrossFit":
         if folds == 1:
-            return cls([learner.fit(training)], np.zeros(len(training), dtype=int))
+            return cls([learner.fit(training)], None)
         with progress_bar(training.folds, "Cross-fitting", progress) as bar:
-            return cls(learner.cross_fit(training, bar.update), training.fold)
+            return cls(learner.cross_fit(training, bar.update), training.dealt)
 
     @property
     def smooth(self) -> bool:
@@ -61,8 +63,8 @@ class CrossFit:
         return reduce(np.add, (model.curves(covariates, at) for model in self.models)) / len(self.models)
 
     def each(self, rows: Rows, read: Callable[[Model, Rows], Array]) -> Array:
-        fold = self.fold[rows.position]
-        parts = [read(self.models[number], rows[fold == number]) for number in np.unique(fold)]
+        fold = self.folds[rows.unit] if self.folds else np.zeros(len(rows), dtype=int)
+        parts = [read(self.models[number], rows[fold == number] if self.folds else rows) for number in np.unique(fold)]
         values = np.empty((len(rows), *parts[0].shape[1:]))
         values[np.argsort(fold, kind="stable")] = np.concatenate(parts)
         if not np.isfinite(values).all():

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import PILOT_ROWS, Rows
+from causalcurve.core.sample import Sample
 from causalcurve.learners.base import Learner
 from causalcurve.learners.crossfit import CrossFit, dose_training, outcome_training
 from causalcurve.learners.stack.learner import Stack
@@ -25,14 +26,14 @@ class ScoredBlock(Block):
 
 class Scores:
     def __init__(self, sample: Sample, learner: Learner, folds: int, seed: int, progress: bool) -> None:
-        training = outcome_training(sample, folds, seed)
+        training = outcome_training(sample, folds, seed, PILOT_ROWS if isinstance(learner, Stack) else None)
         self.outcome = CrossFit.of(learner, training, folds, progress)
         self._expected_dose = CrossFit.of(Stack(), dose_training(training), folds)
         self.dose = dose_basis(sample)
         self._dose_scale, self._outcome_scale = sample.dose_scale, sample.outcome_scale
         self._family = self.outcome.models[0].family(sample.family)
 
-        rows = sample.rows[:: len(sample) // SCORE_ROWS + 1]
+        rows = sample.local(SCORE_ROWS)
         self._no_rows = rows[np.arange(0)]
         curves = self._link(self.outcome.curves(rows, self.dose.nodes))[0] @ self.dose.projection
         shapes = curves[:, 1:] - np.average(curves[:, 1:], axis=0, weights=rows.weight)

@@ -11,7 +11,8 @@ import numpy as np
 from causalcurve.core.arrays import Array, matrix_root, weighted_gram
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.doses import Doses
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.core.splines import knot_count
 from causalcurve.inference.influence import cross_product
 from causalcurve.learners import evidence

@@ -20,5 +20,10 @@ class Run:
 class Method(Options, ABC):
     title: ClassVar[str]
 
+    @property
+    def scales_out(self) -> bool:
+        """Whether it is made of sums over chunks of rows alone, and so can run on a Dask frame."""
+        return False
+
     @abstractmethod
     def estimate(self, sample: Sample, run: Run) -> Estimate: ...

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference.influence import Linearised, Weighting
 from causalcurve.methods.weighted import WeightingMethod

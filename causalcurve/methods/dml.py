@@ -8,7 +8,9 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Differenced, Estimate, Resampling, Shape
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.keyed import Folds
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
@@ -128,7 +130,10 @@ class ColangeloLee(Method):
 
     def _training(self, sample: Sample, seed: int) -> Training:
         training = outcome_training(sample, self.folds, seed)
-        return training if self.shuffle else replace(training, fold=training.unit * training.folds // sample.units)
+        if self.shuffle:
+            return training
+        dealt = Folds(training.folds, seed, np.arange(sample.units) * training.folds // sample.units)
+        return replace(training, fold=dealt[training.unit], dealt=dealt)
 
     def _fit_outcome(self, sample: Sample, run: Run) -> CrossFit:
         return CrossFit.of(as_learner(self.learner), self._training(sample, run.seed), self.folds, run.progress)

@@ -42,6 +42,7 @@ class DoublyRobust(Method):
     """
 
     title = "Doubly robust"
+    scales_out = True
 
     learner: Any = "stack"
     folds: int = 10
@@ -66,7 +67,6 @@ class DoublyRobust(Method):
 
         spread, free_spread = np.hsplit(influence_root(sample, blocks, influence), 2)
         free_curve = fit.coefficients + free.averaging @ (free.coefficients - correction.coefficients)
-        weights = np.maximum(blocks.stack(lambda block: balancing.balancing(block)[:, 0]), 0)
         estimate = Estimate(
             curve=fit.curve,
             spread=BasisShape(dose, spread),
@@ -76,7 +76,9 @@ class DoublyRobust(Method):
             freedom=sample.freedom(implied.parameters),
             link=sample.family,
             piles=dose.piles,
-            weighted=sample.assign(balancing=lambda rows: weights[rows.position]),
+            weighted=sample.assign(
+                balancing=lambda rows: np.maximum(balancing.balancing(fit.scores.block(rows))[:, 0], 0)
+            ),
             model=fit.individual_curves,
             facts={"Outcome model": fit.scores.outcome.describe(self.learner)},
             residuals=partial(held_out_residuals, learner, run.seed, (sample, fit.scores.outcome)),

@@ -47,6 +47,10 @@ class EntropyBalancing(MomentBalancing):
         super().__post_init__()
         check_choice("solver", self.solver, ("auto", "cvxpy"))
 
+    @property
+    def scales_out(self) -> bool:
+        """Newton steps do, and cvxpy does not."""
+        return not self.tolerance and not self.max_weight and self.solver == "auto"
+
     def weigh(self, sample: Sample) -> Weighting:
-        exact = not self.tolerance and not self.max_weight
-        return balance(sample, self.programme(sample, "entropy"), fast=exact and self.solver == "auto")
+        return balance(sample, self.programme(sample, "entropy"), fast=self.scales_out)

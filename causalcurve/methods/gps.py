@@ -10,7 +10,8 @@ import numpy as np
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.estimate import Differenced, Estimate, Shape
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners.surface import BasisShape, Block, Surface, SurfaceFit, dose_basis

@@ -28,6 +28,7 @@ class Unadjusted(Method):
     """
 
     title = "Unadjusted"
+    scales_out = True
 
     smoother: str | Smoother = "spline"
 

@@ -5,7 +5,8 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.doses import Doses
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.propensity.models import DoseModel
 
 GROUPS = 3

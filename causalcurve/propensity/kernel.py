@@ -1,7 +1,7 @@
 """Kernel-smoothed densities of the dose, for Colangelo and Lee's score. Each gives f(t | x) for rows by doses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.learners.base import Learner, Training
 from causalcurve.learners.crossfit import CrossFit, dose_training
 from causalcurve.propensity.models import DoseModel, LocationScale
@@ -82,7 +83,7 @@ class _Regressions:
         step = bandwidth / 2
         occupied = np.round((sample.doses.quantile(np.linspace(0, 1, 100)) - sample.doses.low) / step)
         nodes = sample.doses.low + step * np.unique(occupied[:, None] + np.arange(-4, 5))
-        fold, training = training.fold, training.at_most(MOST_ROWS)
+        training = training.at_most(MOST_ROWS)
         targets = function((nodes - np.asarray(training.dose)[:, None]) / bandwidth)
         mean = targets.mean(axis=0)
         if learner.many_targets:
@@ -94,7 +95,6 @@ class _Regressions:
             directions = directions[:, :count] * np.sign(np.arange(len(nodes)) ** 0.5 @ directions[:, :count])
             columns = list(((targets - mean) @ directions).T)
         fits = [CrossFit.of(learner, dose_training(training, column), folds) for column in columns]
-        fits = [replace(fit, fold=fold * (folds > 1)) for fit in fits]
         return cls(fits, CubicSpline(nodes, np.column_stack([mean, directions])))
 
     def predict(self, rows: Rows) -> Array:

@@ -11,7 +11,8 @@ from scipy import special
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.doses import Doses
 from causalcurve.core.linear import LinearDesign
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.inference.influence import Linearised
 from causalcurve.learners.base import Learner

@@ -7,6 +7,7 @@ import pandas as pd
 
 from causalcurve.balancing.diagnostics import correlations, effective_sizes, nonlinear_dependence, weighted_means
 from causalcurve.core.arrays import Array
+from causalcurve.core.partitioned import PartitionedRows
 from causalcurve.core.sample import Sample
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ def unit_weights(weighted: Sample) -> Array:
 
 def input_weights(samples: list[Sample]) -> pd.Series:
     """The weights of samples that share an input, on its index."""
+    if isinstance(rows := samples[0].rows, PartitionedRows):
+        mean = samples[0].narrow().chunks.total(lambda chunk: chunk.mass.sum()) / len(rows)
+        return rows.lazy_series(lambda chunk: chunk.balancing / mean)
     values = np.full(len(samples[0].ledger.used), np.nan)
     for sample in samples:
         values[sample.ledger.used] = unit_weights(sample)

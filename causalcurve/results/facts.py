@@ -27,7 +27,7 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
     rows = f"{len(sample):,}"
     if ledger.dropped_rows:
         causes = listing([f"{cause}: {count:,}" for cause, count in ledger.dropped_rows.items()], 20)
-        rows += f" used, {len(ledger.used) - len(sample):,} dropped ({causes})"
+        rows += f" used, {ledger.given - len(sample):,} dropped ({causes})"
     outcome = None
     if ledger.event or not sample.family.linear:
         outcome = f"{ledger.outcome}, {sample.family.name}" + (f"; the event is {ledger.event}" if ledger.event else "")
@@ -45,6 +45,11 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
 def about_terms(sample: Sample) -> dict[str, str]:
     dropped = listing([f"{name} ({why})" for name, why in sample.ledger.dropped_columns.items()], 20)
     return {"Dropped terms": dropped} if dropped else {}
+
+
+def about_piles(analysis: Analysis) -> dict[str, str]:
+    piles = "; ".join(f"dose {pile:g} has its own level" for pile in analysis.estimate.piles)
+    return {"Pile of doses": piles} if piles else {}
 
 
 def about_weights(weighted: Sample) -> dict[str, str]:
@@ -77,6 +82,7 @@ def about_study(study: Study, *, brief: bool = False) -> dict[str, str]:
         sizes = ", ".join(f"{label} ({len(study.groups[label].sample):,} rows)" for label in labels)
         lines["Groups" if len(labels) > 1 else "Group"] = f"{study.by or study.picked_by} = {sizes}"
     if not brief:
+        lines |= in_each(study, about_piles)
         lines |= in_each(study, lambda analysis: about_terms(analysis.sample))
     if not brief or study.analyses[0].part.untrimmed:
         lines |= in_each(study, lambda analysis: about_population(analysis.part, analysis.population))

@@ -39,7 +39,7 @@ class Fit(Curve, Diagnosed):
             "method": self._method,
             "family": sample.family.name,
             "nobs": len(sample),
-            "n_dropped": len(sample.ledger.used) - len(sample),
+            "n_dropped": sample.ledger.given - len(sample),
             "n_clusters": sample.units if sample.clustered else None,
             "ess": sum(effective_sizes(analysis.estimate.weighted or analysis.sample)[1] for analysis in analyses),
             "inference": "bootstrap" if refits else "influence function",

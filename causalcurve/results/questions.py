@@ -39,12 +39,15 @@ def shape_test(view: View, hypothesis: str, at: object) -> Test:
         rows = rows - rows.mean(axis=1, keepdims=True)
     left = flat(shapes.departures(rows, doses, terms))
     noise = np.linalg.norm(left[1:])
-    if noise <= 1e-7 * size:
+    if noise > 1e-7 * size:
+        statistic = left[0] @ left[0] / noise**2
+        p_value = shapes.quadratic_tail(statistic, left[1:] / noise, tested.freedom)
+    elif study.analyses[0].estimate.unshrunk:  # the outcome has no noise, so the curve speaks for itself
+        statistic, p_value = (0.0, 1.0) if np.linalg.norm(left[0]) <= 1e-3 * size else (np.inf, 0.0)
+    else:
         raise CausalCurveError(
             f"The curve is {hypothesis} by construction, so there is nothing to test. Fit a more flexible one."
         )
-    statistic = left[0] @ left[0] / noise**2
-    p_value = shapes.quadratic_tail(statistic, left[1:] / noise, tested.freedom)
 
     claim = {"equal_groups": "the same in every group", "zero": f"{view.null or 0:g} at every dose"}.get(
         hypothesis, hypothesis

@@ -195,9 +195,13 @@ class View:
         link, family = (
             (self.study.analyses[0].estimate.link, self.study.sample.family) if self.is_level else [Family()] * 2
         )
-        eta = link.link(values)
+        # Within half the width of a bound, the link's scale would stretch the interval over the whole range.
+        margin = np.minimum(width, link.high - link.low) / 2
+        centre = np.clip(values, link.low + margin, link.high - margin)
+        eta = link.link(centre)
         width = width / link.gradient(eta)
-        return self.shown(np.clip(link.mean(np.array([eta - width, eta + width])), family.low, family.high))
+        limits = link.mean(np.array([eta - width, eta + width])) + (values - centre)
+        return self.shown(np.clip(limits, family.low, family.high))
 
 
 def flat(rows: Array) -> Array:

@@ -8,7 +8,8 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.errors import import_extra
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import check_between, check_whole
@@ -76,7 +77,7 @@ class _GamFit:
             columns = (1, sample.dose_scale(rows.dose), sample.outcome_scale(rows.outcome))
             return np.array([np.bincount(cell, mass * column, len(edges)) for column in columns])
 
-        cells = sample.chunks.total(sums)
+        cells = sample.narrow().chunks.total(sums)
         mass, dose, outcome = cells[:, cells[0] > 0]
         self._model = _pygam(size, lam, dose / mass, outcome / mass, mass)
         self._dose, self._mass = dose / mass, mass

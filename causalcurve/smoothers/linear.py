@@ -10,7 +10,8 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Differenced, Estimate, Shape
 from causalcurve.core.family import Family
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import Sandwich
 from causalcurve.inference.resampling import refit_each
 from causalcurve.smoothers.regression import Regression
@@ -61,5 +62,5 @@ class _Inference:
 
     def bias(self, at: Array) -> Array:
         kernel, basis = self.fit.kernel(at), self.pilot.curve.basis
-        smoothed = self.sample.chunks.total(lambda rows: kernel(rows) @ basis(rows.dose))
+        smoothed = self.sample.narrow().chunks_for(len(at)).total(lambda rows: kernel(rows) @ basis(rows.dose))
         return self.shapes @ (smoothed - basis(at)).T

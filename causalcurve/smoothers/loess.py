@@ -7,7 +7,8 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import check_between, check_whole
 from causalcurve.smoothers.base import Smoother
@@ -137,7 +138,7 @@ class _LocalFit:
         def sums(rows: Rows) -> Array:
             return window.moments(rows.dose, np.column_stack([rows.mass, rows.mass * (rows.outcome - centre)]))
 
-        moments = self.sample.chunks_for(len(at)).total(sums)
+        moments = self.sample.narrow().chunks_for(len(at)).total(sums)
         polynomial = window.solve(moments[..., 0])
         return window, polynomial, centre + np.vecdot(polynomial, moments[:, : self.degree + 1, 1])
 

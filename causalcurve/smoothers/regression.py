@@ -9,7 +9,8 @@ from causalcurve.core.arrays import Array, matrix_root, matvec
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.estimate import Shape
 from causalcurve.core.family import Family
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference.influence import cross_product
@@ -127,7 +128,7 @@ class Regression:
 
 
 def _blocks(sample: Sample, basis: NaturalSpline) -> Chunks[Block]:
-    return sample.chunks.map(lambda rows: (rows, basis.powers(rows.dose)), cells=len(sample) * 11)
+    return sample.narrow().chunks.map(lambda rows: (rows, basis.powers(rows.dose)), cells=len(sample) * 11)
 
 
 def _normal_equations(blocks: Chunks[Block], curve: SplineCurve) -> tuple[Array, Array]:

@@ -63,7 +63,6 @@ class Spline(Smoother):
         else:
             fit = Regression.fit(sample, _given_basis(sample, np.array(self.knots), piles), sample.family, None)
             description = f"natural spline with {len(self.knots)} given knots"
-        description += "".join(f"; dose {pile:g} has its own level" for pile in piles)
         return Estimate(
             curve=fit.curve,
             spread=Propagated(fit.curve, sandwich.root(fit.influence)),
@@ -95,7 +94,7 @@ def penalised_regression(sample: Sample, family: Family, piles: Array) -> Regres
 
 def _given_basis(sample: Sample, knots: Array, piles: Array) -> NaturalSpline:
     basis = NaturalSpline(knots, piles)
-    gram = basis.gram(sample.chunks.total(lambda rows: rows.weight @ basis.powers(rows.dose)))
+    gram = basis.gram(sample.narrow().chunks.total(lambda rows: rows.weight @ basis.powers(rows.dose)))
     if np.diag(gram).min() < 1e-20 * len(sample) or not independent_columns(gram).all():
         raise CausalCurveError(
             f"Too few distinct doses lie among the knots to fit the spline. {sample.ledger.dose} runs from "

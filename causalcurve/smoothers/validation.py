@@ -6,7 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Rows, Sample
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ def cross_validate(
         columns = (1, sample.dose_scale(rows.dose), sample.outcome_scale(rows.outcome))
         return np.array([np.bincount(cell, rows.mass * column, folds * len(edges)) for column in columns])
 
-    cells = sample.chunks.total(sums).reshape(3, folds, -1)
+    cells = sample.narrow().chunks.total(sums).reshape(3, folds, -1)
     mass, dose, outcome = cells[..., cells[0].sum(axis=0) > 0]
     dose = dose.sum(axis=0) / mass.sum(axis=0)
     errors = np.zeros(len(candidates))

@@ -14,7 +14,7 @@ from causalcurve.learners.stack.ridge import working
 from causalcurve.learners.stack.terms import DOSE, Bases, Columns
 from causalcurve.learners.stack.trees import Trees, fit_trees
 
-MOST_ROWS = 100_000
+MOST_ROWS = 105_000  # a pilot's worth of rows, which is drawn at random, stays whole
 MOST_CELLS = 30_000_000
 NEAR_FLOOR = 1.5  # standard deviations from the least outcome to the mean
 

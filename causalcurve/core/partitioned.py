@@ -1,0 +1,187 @@
+"""Rows in the partitions of a Dask frame. Another engine needs only `lazily`, `on_each` and a way to keep results."""
+
+import io
+import pickle
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import Chunks, add_up
+from causalcurve.core.doses import Doses
+from causalcurve.core.rows import CHUNK_ROWS, PILOT_ROWS, Rows
+from causalcurve.errors import CausalCurveError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Partitions(list[Any]):
+    """Dask's handles on the partitions. They stay behind when a function that mentions them goes to a worker."""
+
+
+class _Job:
+    """Holds closures, which only cloudpickle can carry."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        class Pickler(cloudpickle.Pickler):
+            def reducer_override(self, value: object) -> Any:
+                return (Partitions, ()) if isinstance(value, Partitions) else super().reducer_override(value)
+
+        Pickler(buffer := io.BytesIO()).dump(self.function)
+        return _load_job, (buffer.getvalue(),)
+
+
+def _load_job(pickled: bytes) -> _Job:
+    return _Job(pickle.loads(pickled))
+
+
+def _run(job: _Job, partition: Any) -> Any:
+    return job.function(partition)
+
+
+def lazily(function: Callable[[Any], Any], partitions: Iterable[Any]) -> Partitions:
+    from dask import delayed
+
+    job = delayed(_Job(function), traverse=False)
+    return Partitions(delayed(_run)(job, partition) for partition in partitions)
+
+
+def on_each(function: Callable[[Any], T], partitions: Iterable[Any]) -> list[T]:
+    """On whichever scheduler the user has set up."""
+    from dask import compute
+
+    return list(compute(*lazily(function, partitions)))
+
+
+@dataclass(frozen=True)
+class PartitionedChunks(Chunks[T]):
+    """Here `produce` takes a partition."""
+
+    partitions: Partitions
+
+    def map(self, function: Callable[[T], U], cells: int | None = None) -> Chunks[U]:
+        return PartitionedChunks(lambda partition: map(function, self.produce(partition)), self.partitions)
+
+    def collect(self, function: Callable[[T], U]) -> list[U]:
+        parts = on_each(lambda partition: list(map(function, self.produce(partition))), self.partitions)
+        return [value for part in parts for value in part]
+
+    def total(self, function: Callable[[T], Any]) -> Any:
+        return add_up(on_each(lambda partition: add_up(map(function, self.produce(partition))), self.partitions))
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedRows:
+    """Stands in for `Rows`. Every change is put off until a pass over the partitions asks for it."""
+
+    partitions: Partitions
+    load: Callable[[Any], Rows]
+    size: int
+    example: Rows  # one row, as it is loaded
+    changes: tuple[Callable[[Rows], Rows], ...] = ()
+    spread_over_input: Callable[[Any, Array], Any] | None = None  # values for a partition's rows, on the input's index
+
+    in_memory = False
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("dose", "outcome", "covariates", "weight", "balancing", "mass", "unit", "position"):
+            self[name]
+        raise AttributeError(name)
+
+    def __getitem__(self, _: object) -> NoReturn:
+        raise CausalCurveError(
+            "This needs all the rows in memory, and the data are a Dask frame. Fit on data.compute(), or on a sample."
+        )
+
+    def _changed(self, rows: Rows) -> Rows:
+        for change in self.changes:
+            rows = change(rows)
+        return rows
+
+    def _then(self, change: Callable[[Rows], Rows]) -> "PartitionedRows":
+        return replace(self, changes=(*self.changes, change))
+
+    def chunks(self, most: int = CHUNK_ROWS) -> Chunks[Rows]:
+        return PartitionedChunks(
+            lambda part: map(self._changed, self.load(part).chunks(most).produce()), self.partitions
+        )
+
+    @cached_property
+    def replicates(self) -> int:
+        return self._changed(self.example).replicates
+
+    def assign(self, **columns: Callable[[Rows], Array]) -> "PartitionedRows":
+        return self._then(lambda rows: replace(rows, **{name: function(rows) for name, function in columns.items()}))
+
+    def replicate(self, index: int | Array) -> "PartitionedRows":
+        return self._then(lambda rows: rows.replicate(index))
+
+    def with_columns(self, kept: Sequence[int]) -> "PartitionedRows":
+        return (
+            self._then(lambda rows: replace(rows, covariates=rows.covariates[:, kept]))
+            if len(kept) < self.example.covariates.shape[1]
+            else self
+        )
+
+    @cached_property
+    def _narrow(self) -> "PartitionedRows":
+        from dask import persist
+
+        chunks, example = self.chunks(), self._changed(self.example).narrow()
+        kept = lazily(lambda part: Rows.join([example[:0], *map(Rows.narrow, chunks.produce(part))]), self.partitions)
+        return PartitionedRows(Partitions(persist(*kept)), lambda rows: rows, self.size, example)
+
+    def narrow(self) -> "PartitionedRows":
+        """Kept on the workers, which saves reading the covariates at every pass."""
+        return self._narrow
+
+    def some(self, count: int) -> Rows:
+        return Rows.join(self.chunks().collect(lambda rows: rows.some(count, self.size)))
+
+    def doses(self) -> Doses:
+        """Exact for few distinct doses. Of many, each is moved up to the next one in a subsample."""
+
+        def seen(rows: Rows) -> Array:
+            values = np.unique(rows.dose)
+            return (
+                values if len(values) <= 256 else np.r_[values[[0, 1, -2, -1]], rows.some(PILOT_ROWS, self.size).dose]
+            )
+
+        chunks = self.narrow().chunks()
+        values = np.unique(chunks.stack(seen)) + 0.0
+        return Doses(
+            values, chunks.total(lambda rows: np.bincount(values.searchsorted(rows.dose), rows.weight, len(values)))
+        )
+
+    def lazy_series(self, function: Callable[[Rows], Array]) -> Any:
+        """A value for each row, as a Dask series on the input's index."""
+        import dask.dataframe as dd
+
+        chunks, spread = self.chunks(), self.spread_over_input
+        assert spread
+        parts = lazily(
+            lambda part: spread(part, np.concatenate([[], *map(function, chunks.produce(part))])), self.partitions
+        )
+        return dd.from_delayed(parts, verify_meta=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (
+            self.partitions,
+            _Job((self.load, self.size, self.example, self.changes, self.spread_over_input)),
+        )
+
+
+def _restore(partitions: Partitions, job: _Job) -> PartitionedRows:
+    return PartitionedRows(partitions, *job.function)

@@ -1,0 +1,95 @@
+"""Clean rows in memory. `core.partitioned` offers the same methods for rows that are spread over workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from causalcurve.core import keyed
+from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import Chunks
+from causalcurve.core.doses import Doses
+
+CHUNK_ROWS = 2**14
+CHUNK_CELLS = 2**21
+PILOT_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """In a bootstrap, the two weights gain a leading axis with one entry a replicate."""
+
+    dose: Array
+    outcome: Array
+    covariates: Array
+    weight: Array  # sampling weights, with mean 1 over the sample
+    balancing: Array  # weights that a method estimated; 1 until it has
+    unit: Array  # the independent unit, cluster or row, numbered from 0
+    position: Array  # the row's number in the sample
+
+    in_memory = True
+
+    @property
+    def mass(self) -> Array:
+        return self.weight * self.balancing
+
+    @property
+    def replicates(self) -> int:
+        return len(self.weight)
+
+    def __len__(self) -> int:
+        return len(self.dose)
+
+    def __getitem__(self, index: slice | Array) -> "Rows":
+        return Rows(
+            self.dose[index],
+            self.outcome[index],
+            self.covariates[index],
+            self.weight[..., index],
+            self.balancing[..., index],
+            self.unit[index],
+            self.position[index],
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*(np.concatenate(column, axis=0 if n == 2 else -1) for n, column in enumerate(columns)))
+
+    def chunks(self, most: int = CHUNK_ROWS) -> Chunks["Rows"]:
+        size = min(most, CHUNK_CELLS // (self.covariates.shape[1] + 1))
+
+        def produce() -> Iterator[Rows]:
+            return (self[start : start + size] for start in range(0, len(self), size))
+
+        return Chunks(produce)
+
+    def assign(self, **columns: Callable[["Rows"], Array]) -> "Rows":
+        return replace(self, **{name: self.chunks().stack(function) for name, function in columns.items()})
+
+    def replicate(self, index: int | Array) -> "Rows":
+        weight, balancing = np.broadcast_arrays(self.weight, self.balancing)
+        return replace(self, weight=weight[index], balancing=balancing[index])
+
+    def with_columns(self, kept: Sequence[int]) -> "Rows":
+        """Spends these rows: the kept covariates are moved up in place rather than copied."""
+        for target, source in enumerate(kept):
+            if target != source:
+                self.covariates[:, target] = self.covariates[:, source]
+        return replace(self, covariates=self.covariates[:, : len(kept)])
+
+    def narrow(self) -> "Rows":
+        """Without the covariates, for many passes that do not need them."""
+        return replace(self, covariates=np.empty((len(self), 0)))
+
+    def some(self, count: int, total: int | None = None) -> "Rows":
+        """About `count` rows of `total`, the same ones however the rows are held."""
+        share = count / (total or len(self))
+        return self if share >= 1 else self[is_drawn(self.position, share)]
+
+    def doses(self) -> Doses:
+        return Doses.of(self.dose, self.weight)
+
+
+def is_drawn(position: Array, share: float) -> Array:
+    return keyed.uniform(position, 0) < share
