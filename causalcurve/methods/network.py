@@ -1,0 +1,53 @@
+"""The options that every neural method has."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from causalcurve.core.sample import Sample
+from causalcurve.errors import CausalCurveError
+from causalcurve.methods.base import Method
+from causalcurve.options import check_between, check_choice, check_whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkMethod(Method):
+    paper_options: ClassVar[dict[str, Any]]
+
+    device: str = "auto"
+    published: bool = False
+    width: int = 50
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float = 0.005
+    refits: int = 20
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.device, str) or not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", self.device):
+            raise CausalCurveError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1', not {self.device!r}.")
+        check_choice("published", self.published, (True, False))
+        check_whole("width", self.width, 1, 2_048)
+        check_between("learning_rate", self.learning_rate, 0, 1e6)
+        check_whole("refits", self.refits, 2, 100_000)
+        if self.steps is not None:
+            check_whole("steps", self.steps, 1, 10**8)
+        if self.batch_size is not None:
+            check_whole("batch_size", self.batch_size, 10, 16_384)
+
+    @classmethod
+    def paper(cls, **options: Any) -> Self:
+        """The published settings, changed by any `options` given."""
+        return cls(**{"published": True} | cls.paper_options | options)
+
+    def refuse_beyond_paper(self, sample: Sample) -> None:
+        """The baselines take what their papers took: a numeric outcome, and no sampling weights."""
+        ledger = sample.ledger
+        if not sample.family.linear:
+            raise CausalCurveError(
+                f"{self.title} takes only numeric outcomes, and {ledger.outcome} is {sample.family.name}. "
+                'Use method="admit", which takes binary and count outcomes.'
+            )
+        if ledger.weights is not None:
+            raise CausalCurveError(
+                f'{self.title} does not take sampling weights ({ledger.weights}). Use method="admit", which does.'
+            )

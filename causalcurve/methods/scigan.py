@@ -1,0 +1,61 @@
+"""SCIGAN (Bica, Jordon and van der Schaar 2020)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from causalcurve.core.estimate import Estimate
+from causalcurve.core.sample import Sample, Scale
+from causalcurve.methods.base import Run
+from causalcurve.methods.network import NetworkMethod
+
+PAPER_ROUNDS = 5_000
+ROUNDS = 400
+BATCH = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class SCIGAN(NetworkMethod):
+    """A network trained on counterfactual outcomes from a generative adversarial network. A baseline for `ADMIT`.
+
+    It takes numeric outcomes without sampling weights.
+
+    Parameters
+    ----------
+    device, published, width, batch_size, learning_rate, refits
+        As in `ADMIT`.
+    steps
+        Rounds of two generator steps and one discriminator step. The inference network then takes twice as many.
+
+    Examples
+    --------
+    >>> SCIGAN.paper().width
+    64
+    """
+
+    title = "SCIGAN"
+    paper_options: ClassVar[dict[str, Any]] = {"width": 64, "learning_rate": 1e-3}
+
+    width: int = 32
+
+    def estimate(self, sample: Sample, run: Run) -> Estimate:
+        self.refuse_beyond_paper(sample)
+        from causalcurve.neural import encoding, recipe
+        from causalcurve.neural.adversarial import Adversarial
+        from causalcurve.neural.optimisers import Adam
+        from causalcurve.neural.trainer import Move, Stage
+
+        coding, outcome = encoding.standard(sample), sample.rows.outcome
+        if self.published:
+            coding = encoding.published(sample, Scale(np.array(outcome.min()), np.array(np.ptp(outcome))))
+        network, adam = Adversarial(inputs=coding.inputs, width=self.width), Adam(self.learning_rate)
+        rounds, size = self.steps or (PAPER_ROUNDS if self.published else ROUNDS), self.batch_size or BATCH
+        generate = Move("generator", network.generator_loss, adam)
+        contest = [generate, generate, Move("discriminator", network.discriminator_loss, adam)]
+        stages = [
+            Stage(contest, rounds, size, annealed=not self.published),
+            Stage([Move("inference", network.inference_loss, adam)], 2 * rounds, size, annealed=not self.published),
+        ]
+        plan = recipe.Recipe(network, coding, stages, self.device, run.seed)
+        return recipe.estimate(sample, plan, members=1, refits=self.refits, shown=run.progress)

@@ -1,0 +1,144 @@
+"""From the user's units to numbers that a network can learn from, and back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.doses import Doses
+from causalcurve.core.sample import Sample, Scale
+
+RESOLUTION = 2.0**-16
+PUBLISHED_SIZES = (0.1, 10)
+MOST_COLUMNS = 128
+COMPONENTS = 32
+MOST_SCREENED = 48
+MOST_ROWS_SCREENED = 20_000
+
+
+def snapped(values: Array) -> Array:
+    """Training amplifies rounding error, so values are put on a grid that a change of units does not disturb."""
+    return np.rint(values / RESOLUTION) * RESOLUTION
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    warp: Any  # an increasing function from the doses to the unit interval
+    covariate_scale: Scale
+    outcome_scale: Scale
+    piles: Array  # doses with a level of their own
+    projection: Array | None = None
+    note: str | None = None  # for the summary
+
+    def dose(self, dose: Array) -> Array:
+        """Doses on the unit interval. The piles are -1 and -2."""
+        unit = snapped(self.warp(np.clip(dose, *self.warp.x[[0, -1]])))
+        for number, pile in enumerate(self.piles):
+            unit[dose == pile] = -1 - number
+        return unit
+
+    def covariates(self, rows: Array) -> Array:
+        scaled = self.covariate_scale(rows)
+        return snapped(scaled if self.projection is None else scaled @ self.projection)
+
+    def outcome(self, outcome: Array) -> Array:
+        return snapped(self.outcome_scale(outcome))
+
+    def restore(self, mean: Array) -> Array:
+        return self.outcome_scale.centre + self.outcome_scale.spread * mean.astype(float)
+
+    @property
+    def inputs(self) -> int:
+        return len(self.covariate_scale.centre) if self.projection is None else self.projection.shape[1]
+
+
+def standard(sample: Sample) -> Encoding:
+    """Standardised covariates and outcome, whatever their units."""
+    return Encoding(_spread_out(sample.doses), sample.covariate_scale, _outcome_scale(sample), np.empty(0))
+
+
+def compact(sample: Sample, rng: np.random.Generator) -> Encoding:
+    """As `standard`, with a level for each pile of doses, and with very many covariates cut down to a few."""
+    piles, projection, note = sample.doses.piles, None, None
+    if len(sample.terms) > MOST_COLUMNS:
+        projection = _projection(sample, rng)
+        note = f"{projection.shape[1]} principal components and screened columns, from {len(sample.terms):,} covariates"
+    warp = _spread_out(sample.doses.without(piles))
+    return Encoding(warp, sample.covariate_scale, _outcome_scale(sample), piles, projection, note)
+
+
+def published(sample: Sample, outcome_scale: Scale | None = None) -> Encoding:
+    """The papers scale nothing. Whatever is far from the size of their data is rescaled, since it would not train."""
+    doses, columns, outcome = sample.doses, sample.covariate_scale, sample.outcome_scale
+    least, most = PUBLISHED_SIZES
+    sizes = np.hypot(columns.centre, columns.spread)
+    ordinary = outcome.spread >= least and np.hypot(outcome.centre, outcome.spread) <= most
+    kept = {
+        "dose": doses.low >= 0 and doses.high <= 1 and doses.high - doses.low > 0.5,
+        "covariates": sizes.max() <= most and np.linalg.norm(sizes) >= least,
+        "outcome": outcome_scale is not None or (sample.family.linear and ordinary),
+    }
+    rescaled = ", ".join(name for name, raw in kept.items() if not raw)
+    return Encoding(
+        _linear(0, 1) if kept["dose"] else _linear(doses.low, doses.high),
+        Scale(np.zeros_like(sizes), np.ones_like(sizes)) if kept["covariates"] else columns,
+        outcome_scale or (_scale(0, 1) if kept["outcome"] else _outcome_scale(sample)),
+        np.empty(0),
+        note=f"rescaled, unlike in the paper: {rescaled}" if rescaled else None,
+    )
+
+
+def _scale(centre: float, spread: float) -> Scale:
+    return Scale(np.array(float(centre)), np.array(float(spread)))
+
+
+def _outcome_scale(sample: Sample) -> Scale:
+    family = sample.family
+    if family.linear:
+        return sample.outcome_scale
+    if family.name == "binomial":
+        return _scale(family.low, family.high - family.low)
+    return _scale(0, float(sample.outcome_scale.centre))
+
+
+def _linear(low: float, high: float) -> Any:
+    return PchipInterpolator([low, high], [0, 1])
+
+
+def _spread_out(doses: Doses) -> Any:
+    """Halfway between the dose and its rank, so that crowded doses get room and long tails do not take it all."""
+    knots = np.unique(np.r_[doses.low, doses.spread_quantiles(np.linspace(0, 1, 9)), doses.high])
+    return PchipInterpolator(knots, (np.linspace(0, 1, len(knots)) + (knots - knots[0]) / np.ptp(knots)) / 2)
+
+
+def _projection(sample: Sample, rng: np.random.Generator) -> Array:
+    """Leading principal components, and the columns that predict the outcome or dose beyond them and beyond chance."""
+    rows = sample.rows[np.sort(rng.permutation(len(sample))[:MOST_ROWS_SCREENED])]
+    root = np.sqrt(rows.weight / rows.weight.sum())[:, None]
+    columns = sample.covariate_scale(rows.covariates) * root
+    axes = rng.standard_normal((columns.shape[1], min(2 * COMPONENTS, len(rows) // 4)))
+    for _ in range(3):
+        axes = np.linalg.qr(columns.T @ (columns @ axes))[0]
+    scores, sizes, turn = np.linalg.svd(columns @ axes, full_matrices=False)
+    count = min(COMPONENTS, int((sizes > 1e-6 * sizes[0]).sum()))
+    scores, components = scores[:, :count], axes @ turn[:count].T / sizes[:count]
+
+    targets = np.column_stack([sample.outcome_scale(rows.outcome), sample.dose_scale(rows.dose)]) * root
+    targets -= scores @ (scores.T @ targets)
+    columns -= scores @ (scores.T @ columns)
+    left = np.linalg.norm(columns, axis=0)
+    chosen: list[int] = []
+    # Forward selection, so that a strong confounder does not hide a weaker one.
+    while len(chosen) < min(MOST_SCREENED, len(rows) // 4):
+        correlation = np.abs(columns.T @ targets) / np.outer(left + 1e-6, np.linalg.norm(targets, axis=0) + 1e-6)
+        best = int(correlation.max(axis=1).argmax())
+        if correlation[best].max() ** 2 < 2 * np.log(columns.shape[1]) * (root**4).sum():
+            break
+        chosen.append(best)
+        direction = columns[:, best] / np.linalg.norm(columns[:, best])
+        targets -= np.outer(direction, direction @ targets)
+        columns -= np.outer(direction, direction @ columns)
+        left = np.linalg.norm(columns, axis=0)
+    return np.column_stack([components, np.arange(columns.shape[1])[:, None] == np.array(chosen, dtype=int)])
