@@ -15,8 +15,12 @@ from causalcurve.options import check_between, check_choice, check_whole
 PAPER_EPOCHS = 200
 PAPER_BATCH = 500
 PAPER_BOUND = 2.0
+STEPS = 1_400
+FINAL_SHARE = 0.45
+BATCH = 256
 BOUNDS = (0.5, PAPER_BOUND)
 SPARSITIES = (0.15, 0.3, 0.6, 1.2, 2.4)
+RELAXED = 0.7  # a lasso that predicts best shrinks away some confounding, so the last stage eases it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,16 +134,17 @@ class ADMIT(NetworkMethod):
 
         # More rows allow a finer fit, and that needs less noise from the batches.
         growth = float(np.clip(len(sample) / 5_000, 1, 256))
-        size, steps = self.batch_size or round(256 * growth**0.5), self.steps or round(1_000 * growth**0.125)
+        size, steps = self.batch_size or round(BATCH * growth**0.5), self.steps or round(STEPS * growth**0.1)
         coding = encoding.compact(sample, np.random.default_rng(run.seed))
         mean = coding.outcome(sample.outcome_scale.centre)
         network = LowRank(
             inputs=coding.inputs,
             rank=self.rank,
+            components=coding.components,
             piles=len(coding.piles),
             offset=float(type(sample.family)().link(mean)),
             kernel_rows=max(min(size // 2, 512), 10),
-            kernel_variance=coding.inputs,
+            kernel_variance=coding.total_variance,
             **self._objective(sample),
         )
         stage = Stage([Move("all", network.loss, Adam(self.learning_rate, memory=0.99))], steps, size, annealed=True)
@@ -152,9 +157,9 @@ class ADMIT(NetworkMethod):
                 sample, network, coding, stage, table,
                 bounds=bounds, strengths=strengths, seed=run.seed, shown=run.progress,
             )  # fmt: skip
-        final = replace(stage, steps=max(round(0.6 * steps), 1))
+        final = replace(stage, steps=max(round(FINAL_SHARE * steps), 1))
         plan = recipe.Recipe(
-            network, coding, [final], self.device, run.seed, (choice.bound, choice.strength), choice.state
+            network, coding, [final], self.device, run.seed, (choice.bound, RELAXED * choice.strength), choice.state
         )
         found = recipe.estimate(sample, plan, members=self.members, refits=self.refits, shown=run.progress, table=table)
         chosen = " (by held-out loss)" if len(bounds) * len(strengths) > 1 else ""

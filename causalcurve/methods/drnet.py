@@ -12,7 +12,7 @@ from causalcurve.methods.vcnet import fit_targeted
 
 @dataclass(frozen=True, kw_only=True)
 class DRNet(NetworkMethod):
-    """A network with a head for each of five intervals of the dose, and targeted regularisation. A baseline for `ADMIT`.
+    """A network with a head for each fifth of the doses, and targeted regularisation. A baseline for `ADMIT`.
 
     It takes numeric outcomes without sampling weights. Its curve jumps between intervals, so its slope has spikes.
 

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from causalcurve.core.arrays import Array
@@ -18,6 +17,8 @@ POWERS = slice(1, 6)
 WAVES = slice(6, 8)
 LEARNED_FUNCTIONS = 10
 INITIAL_SPREAD = 0.01
+WIDE = 500
+MOST_ROWS_CACHED = 12_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +46,9 @@ class Reweighted(Network):
         factual = batch.mean(deviance * (weights if self.outcome_gradient else weights.detach()))
 
         rows = slice(self.kernel_rows)
-        covariates = batch.covariates[:, rows]
-        gram = (covariates.T @ covariates).div_(self.kernel_variance)
+        covariates, numbers = batch.covariates[:, rows], batch.rows[rows]
+        gram = p["products"][numbers[:, None], numbers] if "products" in p else covariates.T @ covariates
+        gram.div_(self.kernel_variance)
         bins = dose_bins(batch.dose[0, rows], batch.present[rows], BINS, self.bins)
         mmd = weighted_mmd if self.mmd == "weighted" else moved_mmd
         imbalance = mmd(gram, bins, batch.weight[:, rows], weights[:, rows])
@@ -55,6 +57,11 @@ class Reweighted(Network):
 
 @dataclass(frozen=True, kw_only=True)
 class Published(Reweighted):
+    def constants(self, covariates: Tensor) -> Parameters:
+        """With very many columns, looking up the rows' inner products is far quicker than computing them each step."""
+        worthwhile = self.inputs >= WIDE and len(covariates) <= MOST_ROWS_CACHED
+        return {"products": covariates @ covariates.T} if worthwhile else {}
+
     def blocks(self) -> dict[str, dict[str, Block]]:
         width, powers, learned = self.width, len(KNOTS) + 3, LEARNED_FUNCTIONS
         sizes = {
@@ -84,4 +91,4 @@ class Published(Reweighted):
         def learned(name: str, inputs: Tensor) -> Tensor:
             return varying(p, name, inputs, dense(p, f"{name} basis", dense(p, f"{name} waves", dose[WAVES]).relu()))
 
-        return learned("weight", torch.relu(learned("weight hidden", representation))).squeeze(1)
+        return learned("weight", learned("weight hidden", representation).relu()).squeeze(1)

@@ -33,6 +33,10 @@ def working_on(name: str) -> Iterator[torch.device]:
             stack.enter_context(torch.enable_grad())
             if device.type == "cuda":
                 stack.enter_context(torch.cuda.device(device))
+            else:
+                # Once a block this large has been freed, glibc stops handing each step's tensors back to the system,
+                # which costs a quarter of the training time in page faults.
+                torch.empty(30 * 2**20, dtype=torch.uint8, device=device)
             yield device
     except (RuntimeError, MemoryError) as error:
         exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)

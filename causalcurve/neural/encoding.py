@@ -1,6 +1,6 @@
 """From the user's units to numbers that a network can learn from, and back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from causalcurve.core.sample import Sample, Scale
 RESOLUTION = 2.0**-16
 PUBLISHED_SIZES = (0.1, 10)
 MOST_COLUMNS = 128
-COMPONENTS = 32
+COMPONENTS = 160
+COMPONENT_VARIANCE = 0.05  # on average; each keeps its share of the variance
 MOST_SCREENED = 48
 MOST_ROWS_SCREENED = 20_000
 
@@ -30,6 +31,7 @@ class Encoding:
     outcome_scale: Scale
     piles: Array  # doses with a level of their own
     projection: Array | None = None
+    components: int = 0  # how many of the projection's columns, the first, are principal components
     note: str | None = None  # for the summary
 
     def dose(self, dose: Array) -> Array:
@@ -53,6 +55,11 @@ class Encoding:
     def inputs(self) -> int:
         return len(self.covariate_scale.centre) if self.projection is None else self.projection.shape[1]
 
+    @property
+    def total_variance(self) -> float:
+        """Of standardised inputs."""
+        return self.inputs - (1 - COMPONENT_VARIANCE) * self.components
+
 
 def standard(sample: Sample) -> Encoding:
     """Standardised covariates and outcome, whatever their units."""
@@ -61,12 +68,13 @@ def standard(sample: Sample) -> Encoding:
 
 def compact(sample: Sample, rng: np.random.Generator) -> Encoding:
     """As `standard`, with a level for each pile of doses, and with very many covariates cut down to a few."""
-    piles, projection, note = sample.doses.piles, None, None
-    if len(sample.terms) > MOST_COLUMNS:
-        projection = _projection(sample, rng)
-        note = f"{projection.shape[1]} principal components and screened columns, from {len(sample.terms):,} covariates"
-    warp = _spread_out(sample.doses.without(piles))
-    return Encoding(warp, sample.covariate_scale, _outcome_scale(sample), piles, projection, note)
+    piles = sample.doses.piles
+    encoding = replace(standard(sample), warp=_spread_out(sample.doses.without(piles)), piles=piles)
+    if len(sample.terms) <= MOST_COLUMNS:
+        return encoding
+    projection, count = _projection(sample, rng)
+    note = f"{count} principal components and {projection.shape[1] - count} screened columns of {len(sample.terms):,}"
+    return replace(encoding, projection=projection, components=count, note=note)
 
 
 def published(sample: Sample, outcome_scale: Scale | None = None) -> Encoding:
@@ -108,26 +116,41 @@ def _linear(low: float, high: float) -> Any:
 
 
 def _spread_out(doses: Doses) -> Any:
-    """Halfway between the dose and its rank, so that crowded doses get room and long tails do not take it all."""
+    """Between the dose and its rank: the longer the tails, the nearer the rank, so that they do not take all the room.
+
+    Crowded doses are not pulled apart otherwise, since differences between near doses are confounding, not effect.
+    """
     knots = np.unique(np.r_[doses.low, doses.spread_quantiles(np.linspace(0, 1, 9)), doses.high])
-    return PchipInterpolator(knots, (np.linspace(0, 1, len(knots)) + (knots - knots[0]) / np.ptp(knots)) / 2)
+    position, rank = (knots - knots[0]) / np.ptp(knots), np.linspace(0, 1, len(knots))
+    middle_half = np.ptp(np.interp([0.25, 0.75], rank, position))
+    share = np.clip(1 - 3 * middle_half, 0, 0.8)
+    return PchipInterpolator(knots, share * rank + (1 - share) * position)
 
 
-def _projection(sample: Sample, rng: np.random.Generator) -> Array:
-    """Leading principal components, and the columns that predict the outcome or dose beyond them and beyond chance."""
+def _projection(sample: Sample, rng: np.random.Generator) -> tuple[Array, int]:
+    """Leading principal components, then the columns that predict the outcome or dose beyond them and beyond chance.
+
+    Also gives the number of components.
+    """
     rows = sample.rows[np.sort(rng.permutation(len(sample))[:MOST_ROWS_SCREENED])]
     root = np.sqrt(rows.weight / rows.weight.sum())[:, None]
-    columns = sample.covariate_scale(rows.covariates) * root
-    axes = rng.standard_normal((columns.shape[1], min(2 * COMPONENTS, len(rows) // 4)))
+    columns = sample.covariate_scale(rows.covariates)
+    # Columns whose range is many standard deviations, such as rare words, must not steer the components.
+    damping = 1 / np.maximum(np.ptp(columns, axis=0), 1) ** 2
+    columns *= root
+    columns *= damping
+    axes = rng.standard_normal((columns.shape[1], min(COMPONENTS + 16, len(rows) // 4)))
     for _ in range(3):
         axes = np.linalg.qr(columns.T @ (columns @ axes))[0]
     scores, sizes, turn = np.linalg.svd(columns @ axes, full_matrices=False)
     count = min(COMPONENTS, int((sizes > 1e-6 * sizes[0]).sum()))
-    scores, components = scores[:, :count], axes @ turn[:count].T / sizes[:count]
+    scores, components = scores[:, :count], damping[:, None] * axes @ turn[:count].T
+    components *= np.sqrt(COMPONENT_VARIANCE / np.mean(sizes[:count] ** 2))
 
     targets = np.column_stack([sample.outcome_scale(rows.outcome), sample.dose_scale(rows.dose)]) * root
     targets -= scores @ (scores.T @ targets)
     columns -= scores @ (scores.T @ columns)
+    columns /= damping
     left = np.linalg.norm(columns, axis=0)
     chosen: list[int] = []
     # Forward selection, so that a strong confounder does not hide a weaker one.
@@ -141,4 +164,4 @@ def _projection(sample: Sample, rng: np.random.Generator) -> Array:
         targets -= np.outer(direction, direction @ targets)
         columns -= np.outer(direction, direction @ columns)
         left = np.linalg.norm(columns, axis=0)
-    return np.column_stack([components, np.arange(columns.shape[1])[:, None] == np.array(chosen, dtype=int)])
+    return np.column_stack([components, np.arange(columns.shape[1])[:, None] == np.array(chosen, dtype=int)]), count

@@ -10,6 +10,7 @@ from torch.nn.functional import silu
 
 from causalcurve.core.arrays import Array
 from causalcurve.neural.admit import FACTUAL, Reweighted
+from causalcurve.neural.device import upload
 from causalcurve.neural.network import Batch, Block, Loss, Parameters, dense, layer
 
 SPLINES = 14
@@ -38,6 +39,7 @@ class LowRank(Reweighted):
 
     rank: int
     piles: int = 0
+    components: int = 0  # the first inputs are principal components, which no effect has reason to be sparse in
     offset: float = 0  # the link of the mean outcome
 
     @property
@@ -82,7 +84,7 @@ class LowRank(Reweighted):
         strength = batch.settings[:, 1] * parts[FACTUAL].detach().clamp(min=1e-6).sqrt()
         return objective + strength * SATURATION * (norms / SATURATION).log1p().sum(1), parts
 
-    def constants(self) -> dict[str, Array]:
+    def constants(self, covariates: Tensor) -> Parameters:
         """For each parameter, the coefficient of its square in each of the lasso's groups."""
         blocks = self.layout["all"]
         ends = np.cumsum([block.outputs * block.inputs for block in blocks.values()])
@@ -93,8 +95,10 @@ class LowRank(Reweighted):
         rough = np.r_[_ROUGHNESS, np.ones(self.piles)]
         level = np.r_[0, _ROUGHNESS[1:], np.zeros(self.piles)]
         groups = [
-            *((column, PRICES["first"]) for column in place["first"].T),
-            *((column, PRICES["direct"]) for column in place["direct"][: self.rank].T),
+            *((column, PRICES["first"]) for column in place["first"].T[self.components :]),
+            *((row, PRICES["first"]) for row in place["first"][:, : self.components] if len(row)),
+            *((column, PRICES["direct"]) for column in place["direct"][: self.rank].T[self.components :]),
+            *((row, PRICES["direct"]) for row in place["direct"][: self.rank, : self.components] if len(row)),
             *((column, PRICES["second"]) for column in place["second"].T),
             *((row, PRICES["factors"]) for row in place["factors"][: self.rank]),
             *((row, PRICES["loadings"] * rough) for row in place["loadings"]),
@@ -103,4 +107,4 @@ class LowRank(Reweighted):
         matrix = np.zeros((ends[-1], len(groups)))
         for number, (members, price) in enumerate(groups):
             matrix[members, number] = price**2
-        return {"groups": matrix}
+        return {"groups": upload(matrix, covariates.device)}

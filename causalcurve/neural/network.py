@@ -30,6 +30,7 @@ class Batch:
     covariates: Tensor  # column, row
     dose: Tensor  # feature, row; the first feature is the dose on the unit interval
     outcome: Tensor
+    rows: Tensor  # their numbers in the sample
     present: Tensor  # 0 for the rows that pad the last batch of an epoch
     weight: Tensor  # member, row
     settings: Tensor  # member, setting
@@ -75,8 +76,8 @@ class Network(ABC):
     def log_weights(self, p: Parameters, representation: Tensor, dose: Tensor, settings: Tensor) -> Tensor:
         return torch.zeros_like(representation[:, 0])
 
-    def constants(self) -> dict[str, Array]:
-        """Fixed arrays that the losses find among the parameters."""
+    def constants(self, covariates: Tensor) -> Parameters:
+        """Fixed tensors that the losses find among the parameters. `covariates` has all the sample's rows."""
         return {}
 
     @property
@@ -136,9 +137,7 @@ def varying(p: Parameters, name: str, inputs: Tensor, basis: Tensor) -> Tensor:
     """The sum over k of basis_k (W_k inputs + a_k), from a `layer` that stacks the W_k."""
     size = basis.shape[-2]
     if basis.shape[-1] == 1:  # at one dose it is a dense layer
-        mixed = {
-            key: (p[key].unflatten(1, (size, -1)) * basis[..., None]).sum(1) for key in (name, f"{name} bias")
-        }
+        mixed = {key: (p[key].unflatten(1, (size, -1)) * basis[..., None]).sum(1) for key in (name, f"{name} bias")}
         return dense(mixed, name, inputs)
     return (dense(p, name, inputs).unflatten(1, (size, -1)) * basis.unsqueeze(-2)).sum(1)
 

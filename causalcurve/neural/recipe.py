@@ -1,7 +1,7 @@
 """From a network and its training to an Estimate, with checks that the training worked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -86,12 +86,13 @@ def estimate(
     steps = sum(stage.steps for stage in recipe.stages)
     facts = {"Training": f"{counted(members, 'network')}, {steps:,} steps, on {device}", "Inputs": recipe.encoding.note}
     step_cells = recipe.stages[0].batch_size * max(recipe.stages[0].batch_size, 20 * network.width)
+    at_once = int(np.clip(REFIT_CELLS // step_cells, 1, REFITS_AT_ONCE[device.type]))
     return Estimate(
         curve=Curves(recipe.encoding, curves.mean(axis=0), network.jumps),
         spread=None,
         refit=partial(_refit, recipe, weighting),
         freedom=sample.freedom(1),
-        resampling=Resampling(int(np.clip(REFIT_CELLS // step_cells, 1, REFITS_AT_ONCE[device.type])), "itself", refits),
+        resampling=Resampling(at_once, "itself", refits),
         link=sample.family,
         piles=recipe.encoding.piles,
         weighted=sample.assign(balancing=lambda rows: learned[rows.position]) if recipe.setting or weighting else None,

@@ -83,7 +83,7 @@ def train(
     flat = {group: upload(values, device) for group, values in state.items()}
     updates = {move.group: move.optimiser.start(flat[move.group]) for move in stage.moves}
     weights, member_settings = upload(weight, device), upload(settings, device)
-    constants = {name: upload(values, device) for name, values in network.constants().items()}
+    constants = network.constants(table.values[:, : table.inputs])
     schedule = upload(stage.schedule(), device)
 
     # A replayed step finds its batch, and files its losses, by a counter that lives on the device.
@@ -97,7 +97,8 @@ def train(
         order = orders.index_select(0, place)[0]
         rows, present = order.clamp(min=0), (order >= 0).float()
         batch_weight = weights.index_select(1, rows) * present
-        batch = Batch(*table.columns(rows), present, batch_weight, member_settings, noises.index_select(0, place)[0])
+        noise = noises.index_select(0, place)[0]
+        batch = Batch(*table.columns(rows), rows, present, batch_weight, member_settings, noise)
         for move in stage.moves:
             leaf = flat[move.group].detach().requires_grad_()
             objective, parts = move.loss(network.unpack(flat | {move.group: leaf}) | constants, batch)
