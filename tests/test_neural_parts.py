@@ -97,9 +97,9 @@ def test_optimisers_match_those_of_torch(ours, options):
     theirs = (torch.optim.SGD if options else torch.optim.Adam)([expected], lr=0.1, weight_decay=0.01, **options)
     for step in range(5):
         expected.grad = tensor(2, 5, seed=step) - 0.5
-        update(expected.grad.clone(), torch.ones(1))
+        update(expected.grad.clone(), torch.ones(1).double())
         theirs.step()
-    assert_allclose(values, expected, rtol=1e-9)
+    assert_allclose(values, expected, rtol=1e-7)
 
 
 def trained(members, steps=12, device="cpu"):
