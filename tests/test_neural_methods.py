@@ -64,7 +64,7 @@ def test_removes_confounding(method, tolerance):
 
 def test_scigan_learns_a_clear_curve():
     data = confounded(2000).assign(y=lambda d: 2 * np.tanh(d.t) + 0.2 * d.x2)
-    assert_allclose(curve(fit_with(cc.SCIGAN(steps=200), data)), 2 * np.tanh(AT), atol=0.6)
+    assert_allclose(curve(fit_with(cc.SCIGAN(steps=400), data)), 2 * np.tanh(AT), atol=0.2)
 
 
 def test_learned_weights_improve_balance_within_their_bound():

@@ -11,7 +11,7 @@ from causalcurve.methods.base import Run
 from causalcurve.methods.network import NetworkMethod
 
 PAPER_ROUNDS = 5_000
-ROUNDS = 400
+ROUNDS = 600
 BATCH = 128
 
 
@@ -38,6 +38,7 @@ class SCIGAN(NetworkMethod):
     paper_options: ClassVar[dict[str, Any]] = {"width": 64, "learning_rate": 1e-3}
 
     width: int = 32
+    learning_rate: float = 0.02
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         self.refuse_beyond_paper(sample)

@@ -49,7 +49,7 @@ class Encoding:
         return snapped(self.outcome_scale(outcome))
 
     def restore(self, mean: Array) -> Array:
-        return self.outcome_scale.centre + self.outcome_scale.spread * mean.astype(float)
+        return self.outcome_scale.undo(mean.astype(float))
 
     @property
     def inputs(self) -> int:
@@ -81,7 +81,7 @@ def published(sample: Sample, outcome_scale: Scale | None = None) -> Encoding:
     """The papers scale nothing. Whatever is far from the size of their data is rescaled, since it would not train."""
     doses, columns, outcome = sample.doses, sample.covariate_scale, sample.outcome_scale
     least, most = PUBLISHED_SIZES
-    sizes = np.hypot(columns.centre, columns.spread)
+    sizes = np.hypot(columns.centre, columns.unit)
     ordinary = outcome.spread >= least and np.hypot(outcome.centre, outcome.spread) <= most
     kept = {
         "dose": doses.low >= 0 and doses.high <= 1 and doses.high - doses.low > 0.5,
