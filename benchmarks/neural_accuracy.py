@@ -55,4 +55,4 @@ if __name__ == "__main__":
             design = getattr(cc.simulate, name)(args.rows, seed, **options)
             rows += [score(design, method, args.intervals) for method in args.methods]
     runs = pd.DataFrame(rows).groupby(["design", "method"], sort=False)
-    print(runs.mean().join(runs.sem(), rsuffix="_se").round(4).to_string())
+    print(runs.agg(["mean", "sem"]).round(4).to_string())

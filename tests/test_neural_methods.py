@@ -34,6 +34,11 @@ def fit_with(method, data, formula=FORMULA, **options):
     return cc.dose_response(formula, data, method, progress=False, **{"grid": AT} | options)
 
 
+def facts(fit):
+    """The summary's lines about the method, without the refits that its intervals need."""
+    return fit._study.analyses[0].estimate.facts
+
+
 def curve(fit, at=None):
     return fit.tidy(at, intervals=False).estimate.to_numpy()
 
@@ -44,7 +49,7 @@ def test_the_default_on_the_papers_simulation():
     fit = fit_with("admit", design.data, design.formula, grid=at)
     assert np.sqrt(np.mean((curve(fit) - design.truth(at)) ** 2)) < 0.07
     assert np.sqrt(np.mean((curve(fit.slope()) - design.true_slope(at)) ** 2)) < 0.8
-    assert "held-out loss" in fit._analysis.estimate.facts["Settings"]
+    assert "held-out loss" in facts(fit)["Settings"]
     assert len(fit.plot_history().lines) == 2
 
 
@@ -79,7 +84,7 @@ def test_learned_weights_improve_balance_within_their_bound():
 def test_individual_curves_vary_and_average_to_the_curve():
     data = confounded(2000).assign(y=lambda d: d.y + d.t * d.x2)
     fit = fit_with(QUICK, data)
-    individual = fit._analysis.estimate.model(data[["x1", "x2"]].to_numpy(), AT)
+    individual = fit.predict(data).to_numpy()
     assert_allclose(individual.mean(axis=0), curve(fit), atol=1e-3)
     truth = np.sin(AT) + data[["x1"]].to_numpy() + data[["x2"]].to_numpy() * AT
     assert np.sqrt(np.mean((individual - truth) ** 2)) < 0.2
@@ -100,13 +105,19 @@ def test_sampling_weights_set_the_population():
     assert_allclose(curve(fit_with(QUICK, data, weights="s")), np.sin(AT) + shift, atol=0.2)
 
 
+def test_groups_get_their_own_networks():
+    data = confounded(3000).assign(g=lambda d: d.x2 > 0, y=lambda d: d.y + d.t * (d.x2 > 0))
+    table = fit_with(QUICK, data, by="g").tidy(intervals=False)
+    assert_allclose(table.estimate, np.r_[np.sin(AT), np.sin(AT) + AT], atol=0.25)
+
+
 def test_held_out_loss_follows_clusters():
     """If copies of a row fell in different folds, memorising them would win."""
     data = confounded(60).join(pd.DataFrame(np.random.default_rng(1).normal(size=(60, 8))).add_prefix("z"))
     copies, method = pd.concat([data.assign(g=range(60))] * 10), cc.ADMIT(steps=250, reweighting=0, members=1)
 
     def sparsity(**options):
-        settings = fit_with(method, copies, "y ~ dose(t) + . - g", grid=[0], **options)._analysis.estimate.facts
+        settings = facts(fit_with(method, copies, "y ~ dose(t) + . - g", grid=[0], **options))
         return float(settings["Settings"].split()[1].rstrip(","))
 
     assert sparsity(cluster="g") > 2 * sparsity()
@@ -127,7 +138,7 @@ def test_a_skewed_dose_is_resolved_at_its_crowded_end():
 def test_a_lone_confounder_is_found_among_many_columns():
     data = confounded(1500).join(pd.DataFrame(np.random.default_rng(1).normal(size=(1500, 600))).add_prefix("z"))
     fit = fit_with(replace(QUICK, sparsity=2.4), data, "y ~ dose(t) + .")
-    assert "principal components" in fit._analysis.estimate.facts["Inputs"]
+    assert "principal components" in facts(fit)["Inputs"]
     assert_allclose(curve(fit), np.sin(AT), atol=0.3)
 
 
@@ -196,8 +207,8 @@ def test_the_published_recipe_rescales_only_what_would_not_train():
         raw, large = (
             cc.dose_response(design.formula, design.data.assign(y=design.data.y * scale), method) for scale in (1, 1e6)
         )
-    assert "Inputs" not in raw._analysis.estimate.facts
-    assert large._analysis.estimate.facts["Inputs"].endswith("paper: outcome")
+    assert "Inputs" not in facts(raw)
+    assert facts(large)["Inputs"].endswith("paper: outcome")
 
 
 @pytest.mark.parametrize("method", ["vcnet", "drnet", "scigan"])
@@ -246,8 +257,8 @@ try:
 except cc.CausalCurveError as error:
     print(error)
 del sys.modules["torch"]
-print(cc.dose_response(design.formula, design.data, cc.ADMIT(steps=5, refits=2)).tidy().shape)
+print(cc.dose_response(design.formula, design.data, cc.ADMIT(steps=5, refits=2)).tidy().std_error.gt(0).sum())
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert 'pip install ".[torch]"' in output
-    assert "(50, 7)" in output
+    assert output.split()[-1] == "50"

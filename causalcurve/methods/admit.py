@@ -69,6 +69,7 @@ class ADMIT(NetworkMethod):
 
     title = "ADMIT"
     paper_options: ClassVar[dict[str, Any]] = {
+        "published": True,
         "width": 50,
         "batch_size": PAPER_BATCH,
         "learning_rate": 2e-4,
@@ -164,4 +165,5 @@ class ADMIT(NetworkMethod):
         found = recipe.estimate(sample, plan, members=self.members, refits=self.refits, shown=run.progress, table=table)
         chosen = " (by held-out loss)" if len(bounds) * len(strengths) > 1 else ""
         settings = f"sparsity {choice.strength / unit:.3g}, reweighting {choice.bound:g}{chosen}"
-        return replace(found, facts=found.facts | {"Settings": settings})
+        history = recipe.in_sequence([choice.history, found.history])
+        return replace(found, facts=found.facts | {"Settings": settings}, history=history)

@@ -28,7 +28,7 @@ class DRNet(NetworkMethod):
     """
 
     title = "DRNet"
-    paper_options: ClassVar[dict[str, Any]] = {"learning_rate": 0.05}
+    paper_options: ClassVar[dict[str, Any]] = {"published": True, "learning_rate": 0.05}
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         self.refuse_beyond_paper(sample)

@@ -37,7 +37,7 @@ class NetworkMethod(Method):
     @classmethod
     def paper(cls, **options: Any) -> Self:
         """The published settings, changed by any `options` given."""
-        return cls(**{"published": True} | cls.paper_options | options)
+        return cls(**cls.paper_options | options)
 
     def refuse_beyond_paper(self, sample: Sample) -> None:
         """The baselines take what their papers took: a numeric outcome, and no sampling weights."""

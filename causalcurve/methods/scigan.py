@@ -35,7 +35,7 @@ class SCIGAN(NetworkMethod):
     """
 
     title = "SCIGAN"
-    paper_options: ClassVar[dict[str, Any]] = {"width": 64, "learning_rate": 1e-3}
+    paper_options: ClassVar[dict[str, Any]] = {"published": True, "width": 64, "learning_rate": 1e-3}
 
     width: int = 32
     learning_rate: float = 0.02

@@ -61,7 +61,7 @@ class VCNet(NetworkMethod):
     """
 
     title = "VCNet"
-    paper_options: ClassVar[dict[str, Any]] = {"learning_rate": 1e-4}
+    paper_options: ClassVar[dict[str, Any]] = {"published": True, "learning_rate": 1e-4}
 
     balance: WeightingMethod | None = None
 

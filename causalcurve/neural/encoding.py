@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
+from scipy.special import ndtr
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.doses import Doses
@@ -124,7 +125,15 @@ def _spread_out(doses: Doses) -> Any:
     position, rank = (knots - knots[0]) / np.ptp(knots), np.linspace(0, 1, len(knots))
     middle_half = np.ptp(np.interp([0.25, 0.75], rank, position))
     share = np.clip(1 - 3 * middle_half, 0, 0.8)
-    return PchipInterpolator(knots, share * rank + (1 - share) * position)
+    if not share:
+        return _linear(doses.low, doses.high)
+    # A corner in the rank would show in the curve's slope, so each gap between knots is blurred into its neighbours.
+    gaps = np.diff(position)
+    blur = np.maximum(gaps, np.exp(np.convolve(np.pad(np.log(gaps), 1, "edge"), np.ones(3) / 3, "valid")))
+    points = np.unique(np.interp(np.linspace(0, 1, 16 * len(gaps) + 1), rank, knots))
+    along = (points - knots[0]) / np.ptp(knots)
+    smooth = ndtr((along[:, None] - position[:-1] - gaps / 2) / blur).mean(axis=1)
+    return PchipInterpolator(points, share * (smooth - smooth[0]) / np.ptp(smooth) + (1 - share) * along)
 
 
 def _projection(sample: Sample, rng: np.random.Generator) -> tuple[Array, int]:

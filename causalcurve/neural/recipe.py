@@ -83,8 +83,8 @@ def estimate(
 
     learned *= sample.rows.balancing
     learned /= np.mean(learned * sample.rows.weight)
-    steps = sum(stage.steps for stage in recipe.stages)
-    facts = {"Training": f"{counted(members, 'network')}, {steps:,} steps, on {device}", "Inputs": recipe.encoding.note}
+    steps = counted(sum(stage.steps for stage in recipe.stages), "step") + " after tuning" * (recipe.start is not None)
+    facts = {"Training": f"{counted(members, 'network')}, {steps}, on {device}", "Inputs": recipe.encoding.note}
     step_cells = recipe.stages[0].batch_size * max(recipe.stages[0].batch_size, 20 * network.width)
     at_once = int(np.clip(REFIT_CELLS // step_cells, 1, REFITS_AT_ONCE[device.type]))
     return Estimate(

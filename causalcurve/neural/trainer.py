@@ -142,6 +142,6 @@ def _send(values: Array, target: Tensor) -> None:
 
 def _thinned(losses: pd.DataFrame) -> pd.DataFrame:
     """Means over runs of steps, indexed by each run's last step."""
-    run = math.ceil(len(losses) / HISTORY_POINTS)
-    last = np.minimum((np.arange(len(losses)) // run + 1) * run, len(losses))
+    ends = np.linspace(0, len(losses), HISTORY_POINTS + 1).round().astype(int)
+    last = ends[np.searchsorted(ends, np.arange(len(losses)), side="right")]
     return losses.astype(float).groupby(last).mean().rename_axis("Step")
