@@ -1,7 +1,5 @@
 """The entry points."""
 
-import inspect
-from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
 from math import inf
@@ -16,7 +14,7 @@ from causalcurve.methods.base import Method, Run
 from causalcurve.methods.capped import Capped
 from causalcurve.methods.unadjusted import Unadjusted
 from causalcurve.methods.weighted import WeightingMethod
-from causalcurve.options import check_between, check_whole, checked, resolve
+from causalcurve.options import caller_scope, check_between, check_whole, checked, resolve
 from causalcurve.results.analysis import Analysis
 from causalcurve.results.comparison import Comparison
 from causalcurve.results.curve import Curve
@@ -89,7 +87,7 @@ def dose_response(
     check_whole("seed", seed, 0)
     _require_scaling_out(chosen, data)
     roles: dict[str, Any] = {"weights": weights, "cluster": cluster, "by": by, "family": family}
-    prepared = prepare(formula, data, _caller_scope(), trim=_read_trim(trim), **roles)
+    prepared = prepare(formula, data, caller_scope(), trim=_read_trim(trim), **roles)
     parts = prepared.groups or {None: prepared.whole}
     doses = read_grid([part.sample for part in parts.values()], grid)
     plain = Unadjusted(smoother=getattr(chosen, "smoother", "spline"))
@@ -132,7 +130,7 @@ def balance_weights(
 
     chosen = _weighting(_read_method(method, cap), "makes no weights without an outcome")
     _require_scaling_out(chosen, data)
-    part = prepare(formula, data, _caller_scope(), weights=weights, trim=_read_trim(trim), with_outcome=False).whole
+    part = prepare(formula, data, caller_scope(), weights=weights, trim=_read_trim(trim), with_outcome=False).whole
     return Weights(part, chosen.weighted(part.sample)[0], chosen.title, chosen.describe())
 
 
@@ -192,11 +190,3 @@ def _read_trim(trim: Any) -> tuple[float, float] | None:
     raise CausalCurveError(
         f"trim must be the lowest and highest dose to keep, as in (0, 80) or (None, 80), not {trim!r}."
     )
-
-
-def _caller_scope() -> Mapping[str, Any]:
-    """The names that the user could see where they made the call."""
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
-        frame = frame.f_back
-    return ChainMap(frame.f_locals, frame.f_globals) if frame else {}

@@ -5,7 +5,7 @@ import importlib
 import inspect
 import warnings
 from collections.abc import Iterable, Sequence
-from types import ModuleType
+from types import FrameType, ModuleType
 
 
 class CausalCurveError(ValueError):
@@ -24,12 +24,17 @@ class CausalCurveWarning(UserWarning):
     """The result stands, but deserves a second look."""
 
 
-def warn(message: str) -> None:
-    """Warn at the user's line, however deep in the package the cause was found."""
-    frame, level = inspect.currentframe(), 1
+def users_frame() -> tuple[FrameType | None, int]:
+    """The nearest caller outside the package, and how far up the stack it is."""
+    frame, level = inspect.currentframe(), 0
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, CausalCurveWarning, stacklevel=level)
+    return frame, level
+
+
+def warn(message: str) -> None:
+    """Warn at the user's line, however deep in the package the cause was found."""
+    warnings.warn(message, CausalCurveWarning, stacklevel=users_frame()[1])
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

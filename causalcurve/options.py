@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any, ParamSpec, Self, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.errors import ArgumentError, CausalCurveError, suggest
+from causalcurve.errors import ArgumentError, CausalCurveError, suggest, users_frame
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -86,3 +87,9 @@ def resolve(name: str, value: object, named: Mapping[str, Callable[[], T]], kind
         return value  # type: ignore[return-value]
     check_choice(name, value, named)
     return named[str(value)]()
+
+
+def caller_scope() -> Mapping[str, Any]:
+    """The names that the user could see where they made the call."""
+    frame = users_frame()[0]
+    return ChainMap(frame.f_locals, frame.f_globals) if frame else {}

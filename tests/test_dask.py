@@ -28,7 +28,7 @@ def frame():
 
 def split(frame, ends):
     parts = [frame.iloc[start:end] for start, end in zip([0, *ends], [*ends, len(frame)], strict=True)]
-    return dd.from_map(lambda number: parts[number], range(len(parts)), meta=frame.iloc[:0])
+    return dd.from_delayed([dask.delayed(part) for part in parts], meta=frame.iloc[:0], verify_meta=False)
 
 
 @pytest.mark.parametrize("roles", [{}, ROLES])

@@ -8,7 +8,7 @@ import pandas as pd
 import pooch
 import pytest
 from numpy.testing import assert_allclose
-from support import refused
+from support import AT, FORMULA, confounded, refused
 
 import causalcurve as cc
 
@@ -73,3 +73,19 @@ def test_a_designs_curve_is_its_average_potential_outcome(design, mean):
 def test_friedman_without_dose_noise():
     d = cc.simulate.friedman(50, dose_noise=0).data
     assert_allclose(d.t, np.sin(d.x1 * d.x2) - np.cos(d.x2 * d.x3) + np.sin(d.x4**2) + np.sin(d.x3 - d.x4**2))
+
+
+def test_rtps_on_a_users_frame_keeps_its_curve_and_its_confounding():
+    source = confounded(6000)
+    drawn, other = (cc.simulate.rtps(20_000, seed, formula=FORMULA, data=source) for seed in (0, 1))
+    assert_allclose(drawn.truth(AT), np.sin(AT), atol=0.15)
+    assert_allclose(drawn.truth(AT), other.truth(AT))
+    adjusted, raw = (cc.dose_response(drawn.formula, drawn.data, m).tidy(AT) for m in ("doubly_robust", "unadjusted"))
+    assert_allclose(adjusted.estimate, drawn.truth(AT), atol=0.06)
+    assert raw.estimate.iloc[-1] > drawn.truth(AT[-1]) + 0.4
+
+
+def test_rtps_says_that_its_default_source_is_generated():
+    drawn = cc.simulate.rtps(100)
+    assert drawn.data.shape == (100, 67)
+    assert "stand-in" in drawn.name

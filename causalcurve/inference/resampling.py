@@ -82,7 +82,7 @@ def _judge_failures(failed: int, count: int) -> None:
 
 def reweigh_each(replicates: Sample, weigh: Callable[[Sample], Array | None]) -> Sample:
     """`Weighting.refit` for a solver that takes one replicate at a time, and gives None where it fails."""
-    found = [weigh(replicates.replicate(number)) for number in range(len(replicates.rows.weight))]
+    found = [weigh(replicates.replicate(number)) for number in range(replicates.rows.replicates)]
     weights = np.reshape([values for values in found if values is not None], (-1, len(replicates)))
     solved = replicates.replicate(np.array([values is not None for values in found]))
     return solved.assign(balancing=lambda rows: weights[:, rows.position])
@@ -92,7 +92,7 @@ def refit_each(fit: Callable[[Sample], Shape], replicates: Sample) -> Shape:
     """`Estimate.refit` for a fit that takes one replicate at a time. Only a table of each curve is kept."""
     nodes = replicates.doses.nodes()
     tables = []
-    for number in range(len(replicates.rows.weight)):
+    for number in range(replicates.rows.replicates):
         with suppress(CausalCurveError, np.linalg.LinAlgError):
             curve = fit(replicates.replicate(number))
             table = np.array([curve(nodes, 0), curve(nodes, 1)])

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 
+from causalcurve.methods.admit import ADMIT
 from causalcurve.methods.base import Method
 from causalcurve.methods.cbgps import CBGPS
 from causalcurve.methods.dml import ColangeloLee
 from causalcurve.methods.doubly_robust import DoublyRobust
+from causalcurve.methods.drnet import DRNet
 from causalcurve.methods.entropy import EntropyBalancing
 from causalcurve.methods.gps import HiranoImbens
 from causalcurve.methods.ipw import IPW
 from causalcurve.methods.plugin import PlugIn
+from causalcurve.methods.scigan import SCIGAN
 from causalcurve.methods.stable import StableBalancing
 from causalcurve.methods.unadjusted import Unadjusted
+from causalcurve.methods.vcnet import VCNet
 
 DEFAULT = "doubly_robust"
 
@@ -24,5 +28,9 @@ METHODS: dict[str, Callable[[], Method]] = {
     "gps": HiranoImbens,
     "dml": ColangeloLee,
     "plugin": PlugIn,
+    "admit": ADMIT,
+    "vcnet": VCNet,
+    "drnet": DRNet,
+    "scigan": SCIGAN,
     "unadjusted": Unadjusted,
 }

@@ -48,4 +48,4 @@ class WeightingMethod(Method):
 
 def _refit(weighting: Weighting, smooth: Callable[[Sample], Shape], replicates: Sample) -> Shape:
     weighted = weighting.refit(replicates)
-    return smooth(weighted) if len(weighted.rows.weight) else Stacked([])
+    return smooth(weighted) if weighted.rows.replicates else Stacked([])
