@@ -78,7 +78,7 @@ def test_friedman_without_dose_noise():
 def test_rtps_on_a_users_frame_keeps_its_curve_and_its_confounding():
     source = confounded(6000)
     drawn, other = (cc.simulate.rtps(20_000, seed, formula=FORMULA, data=source) for seed in (0, 1))
-    assert_allclose(drawn.truth(AT), np.sin(AT), atol=0.15)
+    assert_allclose(drawn.truth(AT), np.sin(AT), atol=0.25)  # the lasso shrinks it
     assert_allclose(drawn.truth(AT), other.truth(AT))
     adjusted, raw = (cc.dose_response(drawn.formula, drawn.data, m).tidy(AT) for m in ("doubly_robust", "unadjusted"))
     assert_allclose(adjusted.estimate, drawn.truth(AT), atol=0.06)

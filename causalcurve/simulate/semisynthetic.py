@@ -27,7 +27,7 @@ Draw = Callable[[np.random.Generator, int], Array]
 def rtps(n: int = 10_000, seed: int = 0, *, formula: str | None = None, data: Any = None) -> Simulation:
     """A semi-synthetic sample with a known curve, modelled on your own data, to test methods before you trust them.
 
-    Half of the source's rows train tensor-product sieves for the dose and the outcome. The sample's covariates are drawn
+    Half of the source's rows train tensor-product sieves for the dose and the outcome. Covariates are drawn
     from the other half. Its doses and outcomes are the sieves' predictions, plus resampled residuals. The outcome is
     therefore continuous, whatever the source's was.
 
