@@ -49,8 +49,9 @@ def test_overlap_and_the_weights_count_what_they_say(data):
     assert fit.plot_weights().patches[0].get_data().values.sum() == 500
 
 
-def test_a_gap_in_the_doses_is_marked():
-    data = confounded(2000)
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_a_gap_in_the_doses_is_marked(decimals):
+    data = confounded(2000).round(decimals)
     fit = cc.dose_response(FORMULA, data[data.t.abs() > 0.6], "ebal", grid=AT)
     assert list(fit.tidy([-1, 0, 1]).thin) == [0, 1, 0]
     assert "thin" not in fit.tidy([-1, 1])

@@ -29,11 +29,9 @@ class Support:
     @classmethod
     def of(cls, sample: Sample, piles: Array) -> "Support":
         doses = sample.doses.without(piles)
-        nodes = doses.values
-        if len(nodes) > NODES:
-            nodes = np.union1d(
-                doses.spread_quantiles(np.linspace(0, 1, NODES)), np.linspace(doses.low, doses.high, NODES)
-            )
+        nodes = doses.spread_quantiles(np.linspace(0, 1, NODES))
+        if not doses.few:
+            nodes = np.union1d(nodes, np.linspace(doses.low, doses.high, NODES))
         nodes = np.union1d(nodes, piles)
         alone = np.isin(nodes, piles)
         edges = (nodes[:-1] + nodes[1:]) / 2

@@ -109,4 +109,5 @@ class Comparison(Displayed):
         names: dict[str, list[str]] = {}
         for name, text in zip(self._views, texts, strict=True):
             names.setdefault(text, []).append(name)
-        return texts[0] if len(names) == 1 else "; ".join(f"{text} [{'; '.join(who)}]" for text, who in names.items())
+        parts = (text if who == [text] else f"{text} [{'; '.join(who)}]" for text, who in names.items())
+        return texts[0] if len(names) == 1 else "; ".join(parts)

@@ -108,7 +108,11 @@ class Sensitivity(Displayed):
         curve = self.tidy(shown_doses(view))
         tables = [self._table(view.label, curve), self._table("Average over the observed doses", self.average_slope())]
         if self._benchmark:
-            tables.append(self._table("Average slope, with a confounder as strong as a covariate", self.benchmarks()))
+            tables.append(
+                self._table(
+                    "A covariate's two shares, and the average slope under a confounder as strong", self.benchmarks()
+                )
+            )
         confounder = (
             f"explains {100 * outcome_share:.3g}% of the outcome's residual variance and {100 * dose_share:.3g}% of "
             f"the weights' second moment; rho = {self._rho:g}"
@@ -179,7 +183,7 @@ class Sensitivity(Displayed):
         def shares(headings: dict[str, str]) -> dict[str, list[str]]:
             return {name: [f"{share:.1%}" for share in table[key]] for key, name in headings.items() if key in table}
 
-        columns = shares({"outcome_share": "Outcome share", "dose_share": "Dose share"})
+        columns = shares({"outcome_share": "Outcome", "dose_share": "Dose"})
         columns |= {name: numbers.to_precision(table[key], unit) for key, name in names.items()}
         columns |= shares({"robustness": "RV", "robustness_conf": "RV (CI)"})
         return labelled_table(caption, self._view.study.sample.ledger.dose * ("dose" in table), table, columns)
