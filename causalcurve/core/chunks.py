@@ -12,7 +12,7 @@ from causalcurve.core.arrays import Array
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 
-KEPT_CELLS = 2**25
+KEPT_CELLS = 2**26
 
 
 @dataclass(frozen=True)

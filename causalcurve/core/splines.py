@@ -47,10 +47,12 @@ class NaturalSpline:
             for number, pile in enumerate(self.piles):
                 piece[dose == pile] = len(self.knots) + 1 + number
         width = self._widths[piece]
-        values = np.vander((dose - self._starts[piece]) / width, POWERS, increasing=True)
+        offset, values = (dose - self._starts[piece]) / width, np.ones((len(dose), POWERS))
+        for power in range(1, POWERS):  # several times faster than np.vander
+            np.multiply(values[:, power - 1], offset, out=values[:, power])
         if order:
             values = np.roll(values, 1, axis=1) * np.arange(POWERS) / width[:, None]
-        columns = (piece * POWERS).astype(np.int32)[:, None] + np.arange(POWERS, dtype=np.int32)
+        columns = np.arange(len(self.loadings), dtype=np.int32).reshape(-1, POWERS).take(piece, axis=0)
         starts = np.arange(0, values.size + 1, POWERS, dtype=np.int32)
         return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(dose), len(self.loadings)))
 

@@ -15,6 +15,8 @@ from causalcurve.learners.surface import Block, Surface, dose_basis
 SCORE_ROWS = 50_000
 MARGIN = 0.05  # of the way from a bound of the outcome to its mean: predictions nearer the bound are not trusted
 
+Predicted = tuple[Rows, Array, Array]  # rows, their curves and their expected doses
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScoredBlock(Block):
@@ -33,18 +35,19 @@ class Scores:
         self._dose_scale, self._outcome_scale = sample.dose_scale, sample.outcome_scale
         self._family = self.outcome.models[0].family(sample.family)
 
-        rows = sample.local(SCORE_ROWS)
+        rows, curves, expected_dose = self.predict(sample.local(SCORE_ROWS))
         self._no_rows = rows[np.arange(0)]
-        curves = self._link(self.outcome.curves(rows, self.dose.nodes))[0] @ self.dose.projection
+        curves = self._link(curves @ self.dose.at_nodes.T)[0] @ self.dose.projection
         shapes = curves[:, 1:] - np.average(curves[:, 1:], axis=0, weights=rows.weight)
         self._direction = np.linalg.eigh(weighted_gram(shapes, rows.weight))[1][:, -1]
-        scores = self._scores(self._expected_dose.predict(rows, with_dose=False), curves)
-        self.surface = Surface(self.dose, scores, rows.weight)
+        self.surface = Surface(self.dose, self._scores(expected_dose, curves), rows.weight)
 
-    def block(self, rows: Rows) -> ScoredBlock:
-        block = self._describe(
-            self.outcome.curves(rows, self.dose.nodes), self._expected_dose.predict(rows, with_dose=False)
-        )
+    def predict(self, rows: Rows) -> Predicted:
+        curves = self.outcome.curves(rows, self.dose.nodes) @ self.dose.projection
+        return rows, curves, self._expected_dose.predict(rows, with_dose=False)
+
+    def block(self, predicted: Predicted) -> ScoredBlock:
+        rows, block = predicted[0], self._describe(*predicted[1:])
         fitted = np.vecdot(block.curves, self.dose.with_constant(rows.dose))
         features = self.surface.features(rows.dose, block.score_basis)
         return replace(
@@ -54,11 +57,11 @@ class Scores:
     def new_rows(self, covariates: Array) -> ScoredBlock:
         """Scores and curves alone, for rows that have no dose or outcome."""
         expected_dose = np.mean([model.predict(None, covariates) for model in self._expected_dose.models], axis=0)
-        return self._describe(self.outcome.average(covariates, self.dose.nodes), expected_dose)
+        return self._describe(self.outcome.average(covariates, self.dose.nodes) @ self.dose.projection, expected_dose)
 
-    def _describe(self, at_nodes: Array, expected_dose: Array) -> ScoredBlock:
-        linked, gradients = self._link(at_nodes)
-        curves, linked = at_nodes @ self.dose.projection, linked @ self.dose.projection
+    def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:
+        linked, gradients = self._link(curves @ self.dose.at_nodes.T)
+        linked = linked @ self.dose.projection
         basis, none = self.surface.score_basis(self._scores(expected_dose, linked)), np.empty(0)
         return ScoredBlock(
             self._no_rows, none, basis, none, node_gradients=gradients, curves=curves, linked_curves=linked

@@ -114,7 +114,8 @@ class SurfaceFit:
     gram: Array
     moments: Array
     averaging: Array  # from coefficients to the average curve, in the dose's basis
-    noise: float  # the variance of the moments, relative to the Gram matrix
+    meat: Array  # the covariance of the moments
+    noise: float  # its overall size, relative to the Gram matrix
     variance: Array
     covariance: Array  # the posterior's, over the noise
 
@@ -135,27 +136,29 @@ class SurfaceFit:
         averaging = dose.projection.T @ (dose.at_nodes[:, surface.cells[0]] * by_node[:, surface.cells[1]])
         layout = surface.layout
         variance = np.concatenate(list(map(evidence.starting_variance, layout.frequencies, layout.kinds)))
-        covariance = evidence.posterior(gram, variance)
-        pilot = covariance @ moments
+        pilot = cls(surface, gram, moments, averaging, gram, 1, variance, evidence.posterior(gram, variance))
 
         def scores(block: Block) -> tuple[Array, Array]:
-            residuals = block.rows.weight * (block.target - block.gradient * (block.features @ pilot)) / len(sample)
+            residuals = block.rows.weight * pilot.residuals(block, len(sample)) / len(sample)
             return block.rows.unit, block.features * residuals[:, None]
 
         # Measured on the sandwich, so that unequal weights and clusters count as the noise that they are.
-        parameters = np.vdot(covariance, gram)
-        noise = np.vdot(covariance, cross_product(sample, blocks, scores)) / parameters
-        noise = max(noise / max(1 - parameters / len(sample), 0.1), 1e-14 * square / len(sample), 1e-40)
-        return cls(surface, gram, moments, averaging, noise, variance, covariance).learned(moments)
+        meat = cross_product(sample, blocks, scores)
+        noise = max(np.vdot(pilot.covariance, meat) / pilot.parameters, 1e-14 * square / len(sample), 1e-40)
+        return replace(pilot, meat=meat, noise=noise).learned(moments)
 
     def learned(self, moments: Array) -> "SurfaceFit":
         """With the prior that these moments support."""
-        variance, covariance = self.variance, self.covariance
+        fit = self
         for _ in range(STEPS):
-            mean = covariance @ moments / np.sqrt(self.noise)
-            variance = evidence.update_variances(self.surface.layout, variance, covariance, mean)
-            covariance = evidence.posterior(self.gram, variance)
-        return self.with_prior(variance)
+            mean = fit.covariance @ moments / np.sqrt(fit.own_noise())
+            fit = fit.with_prior(evidence.update_variances(self.surface.layout, fit.variance, fit.covariance, mean))
+        return fit
+
+    def own_noise(self) -> Array:
+        """Each coefficient's, and at least the overall noise. One that a few wild rows explain is then no evidence."""
+        sandwich, plain = (np.vecdot(self.covariance @ middle, self.covariance) for middle in (self.meat, self.gram))
+        return np.maximum(sandwich / (plain + 1e-300), self.noise)
 
     def with_prior(self, variance: Array) -> "SurfaceFit":
         covariance = evidence.posterior(self.gram, variance)
@@ -163,7 +166,7 @@ class SurfaceFit:
 
     def faded(self) -> "SurfaceFit":
         """With a penalty on the scores' free terms. It bites where a term is both uncertain and not clearly needed."""
-        signal = np.maximum(self.coefficients**2 / self.noise - CLEARLY * np.diag(self.covariance), 0)
+        signal = np.maximum(self.coefficients**2 / self.own_noise() - CLEARLY * np.diag(self.covariance), 0)
         fading = (self.variance == evidence.FREE) & (self.surface.cells[1] > 0)
         return self.with_prior(np.where(fading, FADING + signal, self.variance))
 

@@ -67,6 +67,14 @@ class DoublyRobust(Method):
 
         spread, free_spread = np.hsplit(influence_root(sample, blocks, influence), 2)
         free_curve = fit.coefficients + free.averaging @ (free.coefficients - correction.coefficients)
+
+        def weigh(block: ScoredBlock) -> Array:
+            return np.maximum(balancing.balancing(block)[:, 0], 0)
+
+        if sample.rows.in_memory:  # the blocks may be at hand
+            weighted = replace(sample, rows=replace(sample.rows, balancing=blocks.stack(weigh)))
+        else:
+            weighted = sample.assign(balancing=lambda rows: weigh(fit.scores.block(fit.scores.predict(rows))))
         estimate = Estimate(
             curve=fit.curve,
             spread=BasisShape(dose, spread),
@@ -76,9 +84,7 @@ class DoublyRobust(Method):
             freedom=sample.freedom(implied.parameters),
             link=sample.family,
             piles=dose.piles,
-            weighted=sample.assign(
-                balancing=lambda rows: np.maximum(balancing.balancing(fit.scores.block(rows))[:, 0], 0)
-            ),
+            weighted=weighted,
             model=fit.individual_curves,
             facts={"Outcome model": fit.scores.outcome.describe(self.learner)},
             residuals=partial(held_out_residuals, learner, run.seed, (sample, fit.scores.outcome)),
@@ -100,7 +106,8 @@ class _Corrected:
     @classmethod
     def of(cls, sample: Sample, learner: Learner, folds: int, run: Run) -> tuple["_Corrected", Chunks[ScoredBlock]]:
         scores = Scores(sample, learner, folds, run.seed, run.progress)
-        blocks = sample.chunks.map(scores.block, cells=len(sample) * len(scores.surface.cells[0]))
+        predicted = sample.chunks.map(scores.predict, cells=len(sample) * scores.dose.size)
+        blocks = predicted.map(scores.block, cells=len(sample) * len(scores.surface.cells[0]))
         correction = SurfaceFit.of(sample, scores.surface, blocks).faded()
         plug_in = blocks.total(lambda block: block.rows.weight @ block.curves) / len(sample)
         return cls(scores, correction, plug_in + correction.averaging @ correction.coefficients), blocks

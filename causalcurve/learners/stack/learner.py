@@ -16,7 +16,7 @@ from causalcurve.learners.stack.trees import Trees, fit_trees
 
 MOST_ROWS = 105_000  # a pilot's worth of rows, which is drawn at random, stays whole
 MOST_CELLS = 30_000_000
-NEAR_FLOOR = 1.5  # standard deviations from the least outcome to the mean
+NEAR_FLOOR = 0.2  # where the first decile may lie, as a share of the way from the least outcome to the mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,8 @@ class Stack(Learner):
 
         rivals, floor = [_Stacking(training, Family(), mean, spread)], target.min()
         count = floor >= 0 and (target == np.round(target)).all() and mean - floor < 5 * spread
-        if training.dose is not None and not family.stated and (count or mean - floor < NEAR_FLOOR * spread):
+        leaning = np.quantile(target, 0.1) - floor < NEAR_FLOOR * (mean - floor) and mean - floor < 1.5 * spread
+        if training.dose is not None and not family.stated and (count or leaning):
             # A count, or any outcome that leans on a floor, may be better described by a log link.
             rivals.append(_Stacking(training, Poisson(), floor, mean - floor))
         predicted = np.array([rival.held_out_mean() for rival in rivals])

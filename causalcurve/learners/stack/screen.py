@@ -24,10 +24,10 @@ class Screen:
     variances: Array  # of the scores, if no term is missing
     scaled: bool
 
-    def candidates(self, covariates: Array, strength: Array, *, by_dose: bool) -> list[tuple[float, Term]]:
+    def candidates(self, strength: Array, *, by_dose: bool) -> list[tuple[float, Term]]:
         """Each term with its log Bayes factor. `strength` is how much each covariate matters so far."""
         bases = self.columns.bases
-        lines = self._statistics(np.ones((len(covariates), 1)), bases.scale(covariates))[0]
+        lines = self._statistics(np.ones((self.columns.rows, 1)), self.columns.lines)[0]
         order = np.argsort(-strength - 0.05 * np.abs(lines), kind="stable")[:SCREENED].tolist()
         found = {Term("line", ((j, 0, 1),), self.scaled): statistic for j, statistic in enumerate(lines)}
         found |= self._products(
@@ -47,13 +47,18 @@ class Screen:
         blocks = [self.columns.factor(*second) for second in seconds]
         left = np.ones((self.columns.rows, 1)) if first is None else self.columns.factor(*first)
         ends = np.cumsum([block.shape[1] for block in blocks])
-        tables = np.split(self._statistics(left, np.hstack(blocks)), ends[:-1], axis=1)
+        tables = np.split(
+            self._statistics(left, np.vstack([block.T for block in blocks], dtype=np.float32).T), ends[:-1], axis=1
+        )
         terms = [Term(kind, (second,) if first is None else (first, second), self.scaled) for second in seconds]
         return dict(zip(terms, tables, strict=True))
 
     def _statistics(self, left: Array, right: Array) -> Array:
         """A z statistic for the product of each left column with each right one."""
-        return (left.T * self.scores) @ right / np.sqrt((left.T**2 * self.variances) @ right**2 + 1e-300)
+        scores, variances = (
+            (part * weight).astype(right.dtype) for part, weight in ((left.T, self.scores), (left.T**2, self.variances))
+        )
+        return scores @ right / np.sqrt((variances @ right**2).astype(float) + 1e-300)
 
     def _judge(self, found: dict[Term, Array]) -> list[tuple[float, Term]]:
         alike: dict[tuple[str, tuple[int, ...]], list[Term]] = {}

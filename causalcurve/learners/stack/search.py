@@ -79,7 +79,7 @@ class Search:
         multiplier = 1 if slope is None else slope
         scores, variances = multiplier * weight * (response - self.eta), multiplier**2 * weight * self.ridge.noise
         screen = Screen(self.columns, scores, variances, scaled=slope is not None)
-        return screen.candidates(self.training.covariates, strength, by_dose=by_dose)
+        return screen.candidates(strength, by_dose=by_dose)
 
     def _widen(self, term: Term) -> Term:
         if term.kind in ("free", "line"):

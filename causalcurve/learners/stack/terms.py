@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -23,15 +23,15 @@ class Term:
     factors: tuple[tuple[int, int, int], ...]  # a variable, and the start and stop of its basis functions
     scaled: bool = False  # multiplied by the slope of an outer surface
 
-    @property
+    @cached_property
     def variables(self) -> tuple[int, ...]:
         return tuple(factor[0] for factor in self.factors)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(stop - start for _, start, stop in self.factors)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -102,13 +102,13 @@ class Columns:
         self._dose, self._covariates = dose, covariates
         self._evaluated: dict[int, Array] = {}
 
-    def line(self, variable: int) -> Array:
-        scale = self.bases.scale
-        return (self._covariates[:, variable, None] - scale.centre[variable]) / scale.spread[variable]
+    @cached_property
+    def lines(self) -> Array:
+        return np.asfortranarray(self.bases.scale(self._covariates))
 
     def factor(self, variable: int, start: int, stop: int) -> Array:
         if variable != DOSE and stop == 1:
-            return self.line(variable)
+            return self.lines[:, variable, None]
         if variable not in self._evaluated:
             marginal = self.bases.marginal(variable)
             assert marginal is not None
@@ -131,17 +131,20 @@ class Columns:
 
     def loadings(self, terms: Sequence[Term], coefficients: Array) -> Array:
         """The terms' sum, as each row's coefficients on a constant and on the dose's basis."""
-        loadings, position = np.zeros((self.rows, 1 + self.bases.size(DOSE) * self.bases.has_dose)), 0
+        loadings, position = np.zeros((1 + self.bases.size(DOSE) * self.bases.has_dose, self.rows)), 0
+        slopes = np.zeros(self._covariates.shape[1])
         for term in terms:
             values = coefficients[position : position + term.size].reshape(term.shape or 1)
             position += term.size
+            if term.kind == "line":
+                slopes[term.variables] += values[0]
+                continue
             on_dose = term.variables[:1] == (DOSE,)
             place = slice(1 + term.factors[0][1], 1 + term.factors[0][2]) if on_dose else slice(1)
-            parts = [self.factor(*factor) for factor in term.factors[on_dose:]]
+            parts = [self.factor(*factor).T for factor in term.factors[on_dose:]]
             if len(parts) == 2:
-                loadings[:, 0] += np.vecdot(parts[0] @ values, parts[1])
-            elif parts:
-                loadings[:, place] += parts[0] @ np.atleast_2d(values).T
+                loadings[0] += np.einsum("ij,ij->j", values.T @ parts[0], parts[1])
             else:
-                loadings[:, place] += values
-        return loadings
+                loadings[place] += np.atleast_2d(values) @ parts[0] if parts else values[:, None]
+        loadings[0] += self.lines @ slopes
+        return loadings.T
