@@ -9,6 +9,7 @@ from causalcurve.core.doses import Doses
 from causalcurve.core.splines import NaturalSpline
 
 CROWDING = 2
+SKEWED = 0.3  # Kelly's skewness
 
 
 class Marginal:
@@ -18,19 +19,24 @@ class Marginal:
         self.piles = values.piles if piles else np.empty(0)
         self._spline = spline = NaturalSpline(values.without(self.piles).knots(knots), self.piles)
         gram = spline.gram(values.mass / values.mass.sum() @ spline.powers(values.values))
-        count = len(spline.knots)
-        line = (np.r_[spline.knots, self.piles] - spline.knots[0]) / np.ptp(spline.knots)
-        free = np.column_stack([np.ones(spline.size), line, np.eye(spline.size)[:, count:]])
-        free = free @ np.linalg.inv(np.linalg.cholesky(free.T @ gram @ free)).T
-        bends = spline.bends(CROWDING)
-        bends -= free @ (free.T @ gram @ bends)
-        variance, rotation = np.linalg.eigh(bends.T @ gram @ bends)
-        kept = np.flatnonzero(variance > 1e-11 * variance[-1])[::-1][: len(values.values) - free.shape[1]]
-        self._coefficients = np.column_stack([free[:, 1:], bends @ rotation[:, kept] / np.sqrt(variance[kept])])
-        self.size = self._coefficients.shape[1]
-        self.free = free.shape[1] - 1
+        places = np.r_[spline.knots, self.piles]
+        line, most = (places - spline.knots[0]) / np.ptp(spline.knots), len(values.values)
+        self._coefficients = _orthonormal(spline, gram, line, spline.bends(CROWDING), most)
+        self.size, self.free = self._coefficients.shape[1], 1 + len(self.piles)
         # How wiggly each function is: 1 for the line and the jumps.
-        self.frequency = np.r_[np.ones(self.free), 2 + np.arange(len(kept))]
+        self.frequency = np.r_[np.ones(self.free), 2 + np.arange(self.size - self.free)]
+
+        # From this basis to the one that products use. A skewed variable's line would carry an interaction that was
+        # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.
+        self.crossing = np.eye(self.size)
+        low, middle, high = values.without(self.piles).quantile([0.1, 0.5, 0.9])
+        if piles and abs(high + low - 2 * middle) > SKEWED * (high - low) and not values.few:
+            ranks = np.interp(places, values.values, values.cumulative)
+            on_ranks = _orthonormal(
+                spline, gram, ranks, NaturalSpline(ranks[: len(spline.knots)], self.piles).bends(0), most
+            )
+            self.crossing = np.zeros_like(self.crossing)
+            self.crossing[:, : on_ranks.shape[1]] = (self._coefficients.T @ gram @ on_ranks)[:, : self.size]
 
     def __call__(self, values: Array, order: int = 0, *, continuous: bool = False) -> Array:
         return self._spline.powers(values, order, continuous=continuous) @ (self._spline.loadings @ self._coefficients)
@@ -52,3 +58,13 @@ class Marginal:
     def projection(self) -> Array:
         """From curves' values at the nodes to their coefficients."""
         return np.linalg.pinv(self.at_nodes).T
+
+
+def _orthonormal(spline: NaturalSpline, gram: Array, line: Array, bends: Array, most: int) -> Array:
+    """The line, the jumps, then the bends' principal components; at most `most` with the constant, which is left out."""
+    free = np.column_stack([np.ones(spline.size), line, np.eye(spline.size)[:, len(spline.knots) :]])
+    free = free @ np.linalg.inv(np.linalg.cholesky(free.T @ gram @ free)).T
+    bends = bends - free @ (free.T @ gram @ bends)
+    variance, rotation = np.linalg.eigh(bends.T @ gram @ bends)
+    kept = np.flatnonzero(variance > 1e-11 * variance[-1])[::-1][: most - free.shape[1]]
+    return np.column_stack([free[:, 1:], bends @ rotation[:, kept] / np.sqrt(variance[kept])])

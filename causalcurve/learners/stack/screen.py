@@ -45,7 +45,7 @@ class Screen:
         if not seconds:
             return {}
         blocks = [self.columns.factor(*second) for second in seconds]
-        left = np.ones((self.columns.rows, 1)) if first is None else self.columns.factor(*first)
+        left = np.ones((self.columns.rows, 1)) if first is None else self.columns.factor(*first, crossed=True)
         ends = np.cumsum([block.shape[1] for block in blocks])
         tables = np.split(
             self._statistics(left, np.vstack([block.T for block in blocks], dtype=np.float32).T), ends[:-1], axis=1

@@ -79,6 +79,12 @@ class Bases:
             self._marginals[variable] = Marginal(values, COVARIATE_KNOTS) if curved else None
         return self._marginals[variable]
 
+    @property
+    def crossing(self) -> Array:
+        marginal = self.marginal(DOSE)
+        assert marginal
+        return marginal.crossing
+
     def frequency(self, variable: int) -> Array:
         marginal = self.marginal(variable)
         return np.ones(1) if marginal is None else marginal.frequency
@@ -106,7 +112,7 @@ class Columns:
     def lines(self) -> Array:
         return np.asfortranarray(self.bases.scale(self._covariates))
 
-    def factor(self, variable: int, start: int, stop: int) -> Array:
+    def factor(self, variable: int, start: int, stop: int, *, crossed: bool = False) -> Array:
         if variable != DOSE and stop == 1:
             return self.lines[:, variable, None]
         if variable not in self._evaluated:
@@ -114,13 +120,15 @@ class Columns:
             assert marginal is not None
             values = self._dose if variable == DOSE else self._covariates[:, variable]
             self._evaluated[variable] = np.asfortranarray(marginal(np.asarray(values)))
+        if crossed and variable == DOSE:
+            return (self.bases.crossing[:, start:stop].T @ self._evaluated[DOSE].T).T
         return self._evaluated[variable][:, start:stop]
 
     def features(self, terms: Sequence[Term], slope: Array | None = None) -> Array:
         starts = np.cumsum([0, *(term.size for term in terms)])
         features = np.empty((starts[-1], self.rows))
         for term, start, stop in zip(terms, starts, starts[1:], strict=False):
-            parts = [self.factor(*factor).T for factor in term.factors]
+            parts = [self.factor(*factor, crossed=len(term.factors) > 1).T for factor in term.factors]
             if len(parts) == 2:
                 np.multiply(parts[0][:, None], parts[1], out=features[start:stop].reshape(*term.shape, -1))
             else:
@@ -144,7 +152,9 @@ class Columns:
             parts = [self.factor(*factor).T for factor in term.factors[on_dose:]]
             if len(parts) == 2:
                 loadings[0] += np.einsum("ij,ij->j", values.T @ parts[0], parts[1])
+            elif on_dose and parts:
+                loadings[1:] += self.bases.crossing[:, slice(*term.factors[0][1:])] @ values @ parts[0]
             else:
-                loadings[place] += np.atleast_2d(values) @ parts[0] if parts else values[:, None]
+                loadings[place] += values @ parts[0] if parts else values[:, None]
         loadings[0] += self.lines @ slopes
         return loadings.T
