@@ -33,7 +33,7 @@ class Scores:
         self._expected_dose = CrossFit.of(Stack(), dose_training(training), folds)
         self.dose = dose_basis(sample)
         self._dose_scale, self._outcome_scale = sample.dose_scale, sample.outcome_scale
-        self._family = self.outcome.models[0].family(sample.family)
+        self.family = self.outcome.models[0].family(sample.family)
 
         rows, curves, expected_dose = self.predict(sample.local(SCORE_ROWS))
         self._no_rows = rows[np.arange(0)]
@@ -69,7 +69,7 @@ class Scores:
 
     def _link(self, means: Array) -> tuple[Array, Array | float]:
         """The link of the means and its gradient, scaled so that both are neutral near the outcome's own mean."""
-        family, centre = self._family, self._outcome_scale.centre
+        family, centre = self.family, self._outcome_scale.centre
         if family.linear:
             return means - centre, 1
         eta = family.link(np.clip(means, *(centre + (1 - MARGIN) * (np.array([family.low, family.high]) - centre))))

@@ -82,7 +82,7 @@ class DoublyRobust(Method):
             refit=partial(refit_each, partial(_curve, learner, self.folds, run.seed)),
             resampling=Resampling(batch=2),
             freedom=sample.freedom(implied.parameters),
-            link=sample.family,
+            link=fit.scores.family,
             piles=dose.piles,
             weighted=weighted,
             model=fit.individual_curves,

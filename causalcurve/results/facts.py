@@ -52,11 +52,12 @@ def about_piles(analysis: Analysis) -> dict[str, str]:
     return {"Pile of doses": piles} if piles else {}
 
 
-def about_weights(weighted: Sample) -> dict[str, str]:
+def about_weights(weighted: Sample, *, modelled: bool = False) -> dict[str, str]:
     lines = {"Effective sample": f"{effective_sizes(weighted)[1]:,.0f}"}
     if weighted.terms:
         before, after = np.abs(correlations(weighted)).max(axis=1)
         lines["Balance"] = f"largest correlation with the dose {before:.3f} before weighting, {after:.3f} after"
+        lines["Balance"] += "; the outcome model adjusts for the rest" * modelled
     return lines
 
 

@@ -135,6 +135,7 @@ class Fit(Curve, Diagnosed):
 
     def _about(self) -> dict[str, str]:
         def about_weights(analysis: Analysis) -> dict[str, str]:
-            return facts.about_weights(analysis.estimate.weighted) if analysis.estimate.weighted else {}
+            weighted, modelled = analysis.estimate.weighted, analysis.estimate.model is not None
+            return facts.about_weights(weighted, modelled=modelled) if weighted else {}
 
         return super()._about() | facts.in_each(self._study, about_weights)

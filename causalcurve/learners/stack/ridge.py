@@ -44,6 +44,7 @@ class Ridge:
                     weighted_gram(features, weight / total),
                     (weight * (response - offset)) @ features / total,
                 )
+                excess = _excess_noise(training, eta, features, np.diag(gram) * total)
             if not family.linear:
                 variance = np.minimum(variance, LINK_VARIANCE * total / noise)
             covariance = evidence.posterior(gram, variance)
@@ -53,7 +54,7 @@ class Ridge:
             noise = _noise(training, eta, kept.sum())
             if step < steps - 1:
                 variance = evidence.update_variances(
-                    layout, variance, covariance, coefficients * np.sqrt(total / noise)
+                    layout, variance, covariance, coefficients * np.sqrt(total / noise / excess)
                 )
         return cls(coefficients, variance, kept, noise, eta)
 
@@ -78,6 +79,13 @@ def working(training: Training, eta: Array) -> tuple[Array, Array]:
     gradient = family.gradient(eta)
     gradient = np.maximum(gradient, 1e-6 * gradient.mean())
     return training.weight * gradient, eta + (training.target - family.mean(eta)) / gradient
+
+
+def _excess_noise(training: Training, eta: Array, features: Array, information: Array) -> Array:
+    """How much noisier than average each feature's score is, where noise is greatest in the rows that it weighs most."""
+    scores = training.weight * (training.target - training.family.mean(eta))
+    own = np.einsum("i,ij,ij->j", scores**2, features, features) / (information + 1e-300)
+    return np.maximum(own / (own[0] + 1e-300), 1)  # the first feature is the constant
 
 
 def _noise(training: Training, eta: Array, parameters: float) -> float:
