@@ -8,7 +8,6 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.doses import Doses
 from causalcurve.core.splines import NaturalSpline
 
-CROWDING = 2
 SKEWED = 0.3  # Kelly's skewness
 
 
@@ -19,18 +18,19 @@ class Marginal:
         self.piles = values.piles if piles else np.empty(0)
         self._spline = spline = NaturalSpline(values.without(self.piles).knots(knots), self.piles)
         gram = spline.gram(values.mass / values.mass.sum() @ spline.powers(values.values))
+        low, middle, high = values.without(self.piles).quantile([0.1, 0.5, 0.9])
+        skewed = abs(high + low - 2 * middle) > SKEWED * (high - low) and not values.few
         places = np.r_[spline.knots, self.piles]
         line, most = (places - spline.knots[0]) / np.ptp(spline.knots), len(values.values)
-        self._coefficients = _orthonormal(spline, gram, line, spline.bends(CROWDING), most)
+        self._coefficients = _orthonormal(spline, gram, line, spline.bends(3 if skewed else 2), most)
         self.size, self.free = self._coefficients.shape[1], 1 + len(self.piles)
         # How wiggly each function is: 1 for the line and the jumps.
         self.frequency = np.r_[np.ones(self.free), 2 + np.arange(self.size - self.free)]
 
-        # From this basis to the one that products use. A skewed variable's line would carry an interaction that was
+        # From this basis to the one that products use. A skewed dose's line would carry an interaction that was
         # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.
         self.crossing = np.eye(self.size)
-        low, middle, high = values.without(self.piles).quantile([0.1, 0.5, 0.9])
-        if piles and abs(high + low - 2 * middle) > SKEWED * (high - low) and not values.few:
+        if piles and skewed:
             ranks = np.interp(places, values.values, values.cumulative)
             on_ranks = _orthonormal(
                 spline, gram, ranks, NaturalSpline(ranks[: len(spline.knots)], self.piles).bends(0), most
