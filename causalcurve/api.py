@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from causalcurve.core.threads import one_thread
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula.frames import is_partitioned
 from causalcurve.methods import DEFAULT, METHODS
@@ -93,7 +94,7 @@ def dose_response(
     plain = Unadjusted(smoother=getattr(chosen, "smoother", "spline"))
     analyses = {}
     for label, part in parts.items():
-        with InGroup(by, label):
+        with InGroup(by, label), one_thread("blas", len(part.sample)):
             estimate = (chosen if part.sample.terms else plain).estimate(part.sample, Run(seed, progress))
         analyses[label] = Analysis(part, estimate)
     title = (chosen if any(part.sample.terms for part in parts.values()) else plain).title

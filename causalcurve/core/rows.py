@@ -11,7 +11,8 @@ from causalcurve.core.chunks import Chunks
 from causalcurve.core.doses import Doses
 
 CHUNK_ROWS = 2**14
-CHUNK_CELLS = 2**21
+CHUNK_CELLS = 2**19  # so that a chunk and its temporaries stay in the processor's cache
+FEWEST_CHUNK_ROWS = 2**10
 PILOT_ROWS = 100_000
 
 
@@ -57,7 +58,7 @@ class Rows:
         return cls(*(np.concatenate(column, axis=0 if n == 2 else -1) for n, column in enumerate(columns)))
 
     def chunks(self, most: int = CHUNK_ROWS) -> Chunks["Rows"]:
-        size = min(most, CHUNK_CELLS // (self.covariates.shape[1] + 1))
+        size = min(most, max(CHUNK_CELLS // (self.covariates.shape[1] + 1), FEWEST_CHUNK_ROWS))
 
         def produce() -> Iterator[Rows]:
             return (self[start : start + size] for start in range(0, len(self), size))

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.threads import one_thread
 
 # Sizes are in units of a coefficient's sampling variance.
 _SIZES = np.geomspace(1, 1e8, 17)
@@ -56,7 +57,8 @@ def posterior(precision: Array, variance: Array) -> Array:
     scale = 1 / np.sqrt(np.diag(precision) + 1 / variance)
     scaled = precision * scale * scale[:, None]
     np.fill_diagonal(scaled, 1 + 1e-12)
-    inverse = linalg.lapack.dpotri(linalg.cholesky(scaled, lower=True, check_finite=False), lower=True)[0]
+    with one_thread("blas"):
+        inverse = linalg.lapack.dpotri(linalg.cholesky(scaled, lower=True, check_finite=False), lower=True)[0]
     inverse += np.tril(inverse, -1).T
     return inverse * scale * scale[:, None]
 

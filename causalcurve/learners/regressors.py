@@ -2,31 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.sample import Scale
+from causalcurve.core.threads import SMALL_ROWS, one_thread
 from causalcurve.errors import CausalCurveError, import_extra
 from causalcurve.learners.base import Learner, Model, Training
 
 PREDICTED_CELLS = 2**22
-
-
-@cache
-def _thread_pools() -> Any:
-    """Finding the pools is slow, and scikit-learn's must be loaded first."""
-    import sklearn.ensemble  # noqa: F401
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def one_thread(small: bool = True) -> Any:
-    """On small problems, OpenMP's threads cost more than they save."""
-    return _thread_pools().limit(limits=1 if small else None, user_api="openmp")
 
 
 def _inputs(dose: Array | None, covariates: Array) -> Array:
@@ -133,7 +119,7 @@ def _trees(training: Training) -> Any:
     model = HistGradientBoostingRegressor(
         max_iter=500, max_leaf_nodes=leaves, early_stopping=True, random_state=training.seed
     )
-    with one_thread(len(training) < 20_000):
+    with one_thread("openmp", len(training)):
         return model.fit(
             fitted.covariates,
             fitted.target,
@@ -152,7 +138,7 @@ def _xgboost(training: Training) -> Any:
         max_depth=int(np.clip(np.log2(len(training)) / 2 - 1, 2, 6)),
         min_child_weight=10,
         early_stopping_rounds=15,
-        n_jobs=1 if len(training) < 20_000 else None,
+        n_jobs=1 if len(training) < SMALL_ROWS else None,
         random_state=training.seed,
     )
     held_out = {"eval_set": [(held.covariates, held.target)], "sample_weight_eval_set": [held.weight]}

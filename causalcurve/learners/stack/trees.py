@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.threads import one_thread
 from causalcurve.learners.base import Training
-from causalcurve.learners.regressors import one_thread
 from causalcurve.learners.stack.ridge import working
 
 GROUPS = 3  # of folds: trees are slow, so several folds share one fit
@@ -28,7 +28,7 @@ class Trees:
             self.models if fold < 0 else [self.models[fold % len(self.models)]],
             _bin(covariates, self.edges),
         )
-        with one_thread():
+        with one_thread("openmp"):
             return np.mean([model.predict(inputs) for model in models], axis=0)
 
 
@@ -62,7 +62,7 @@ def fit_trees(training: Training, held_out_eta: Array, used: Sequence[int]) -> T
         validation = (
             {} if group else {"X_val": inputs[held], "y_val": residual[held], "sample_weight_val": weight[held]}
         )
-        with one_thread():
+        with one_thread("openmp"):
             models.append(model.fit(inputs[~held], residual[~held], weight[~held], **validation))
         if not group:
             scores = model.validation_score_
