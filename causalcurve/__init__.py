@@ -14,6 +14,7 @@ from causalcurve.methods.ipw import IPW
 from causalcurve.methods.plugin import PlugIn
 from causalcurve.methods.scigan import SCIGAN
 from causalcurve.methods.stable import StableBalancing
+from causalcurve.methods.subclass import Subclassification
 from causalcurve.methods.unadjusted import Unadjusted
 from causalcurve.methods.vcnet import VCNet
 from causalcurve.results.comparison import Comparison
@@ -46,6 +47,7 @@ __all__ = [
     "PlugIn",
     "Spline",
     "StableBalancing",
+    "Subclassification",
     "Unadjusted",
     "VCNet",
     "Weights",

@@ -13,6 +13,7 @@ from causalcurve.core.doses import Doses
 CHUNK_ROWS = 2**14
 CHUNK_CELLS = 2**19  # so that a chunk and its temporaries stay in the processor's cache
 FEWEST_CHUNK_ROWS = 2**10
+KEPT_BYTES = 2**25 - 2**16
 PILOT_ROWS = 100_000
 
 
@@ -61,6 +62,8 @@ class Rows:
         size = min(most, max(CHUNK_CELLS // (self.covariates.shape[1] + 1), FEWEST_CHUNK_ROWS))
 
         def produce() -> Iterator[Rows]:
+            # Freeing one large block tells glibc to keep that much, and not to unmap every chunk's temporaries.
+            np.empty(KEPT_BYTES * (len(self) > size), dtype=np.uint8)
             return (self[start : start + size] for start in range(0, len(self), size))
 
         return Chunks(produce)

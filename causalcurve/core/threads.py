@@ -17,6 +17,5 @@ def _pools(_trees_loaded: bool) -> Any:
 
 def one_thread(kind: str, rows: int = 0) -> Any:
     """A context that limits the "blas" or "openmp" pools, unless there are many `rows`."""
-    return (
-        _pools("sklearn.ensemble" in sys.modules).select(user_api=kind).limit(limits=1 if rows < SMALL_ROWS else None)
-    )
+    pools = _pools("sklearn.ensemble" in sys.modules).select(user_api=kind)
+    return pools.limit(limits=1 if rows < SMALL_ROWS else None)

@@ -61,7 +61,7 @@ class Marginal:
 
 
 def _orthonormal(spline: NaturalSpline, gram: Array, line: Array, bends: Array, most: int) -> Array:
-    """The line, the jumps, then the bends' principal components; at most `most` with the constant, which is left out."""
+    """The line, the jumps, then the bends' principal components; at most `most`, counting a constant left out."""
     free = np.column_stack([np.ones(spline.size), line, np.eye(spline.size)[:, len(spline.knots) :]])
     free = free @ np.linalg.inv(np.linalg.cholesky(free.T @ gram @ free)).T
     bends = bends - free @ (free.T @ gram @ bends)

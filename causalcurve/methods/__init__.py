@@ -14,6 +14,7 @@ from causalcurve.methods.ipw import IPW
 from causalcurve.methods.plugin import PlugIn
 from causalcurve.methods.scigan import SCIGAN
 from causalcurve.methods.stable import StableBalancing
+from causalcurve.methods.subclass import Subclassification
 from causalcurve.methods.unadjusted import Unadjusted
 from causalcurve.methods.vcnet import VCNet
 
@@ -32,5 +33,6 @@ METHODS: dict[str, Callable[[], Method]] = {
     "vcnet": VCNet,
     "drnet": DRNet,
     "scigan": SCIGAN,
+    "subclass": Subclassification,
     "unadjusted": Unadjusted,
 }

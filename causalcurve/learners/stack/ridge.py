@@ -82,7 +82,7 @@ def working(training: Training, eta: Array) -> tuple[Array, Array]:
 
 
 def _excess_noise(training: Training, eta: Array, features: Array, information: Array) -> Array:
-    """How much noisier than average each feature's score is, where noise is greatest in the rows that it weighs most."""
+    """How much noisier than average each feature's score is, because the rows that it weighs most are noisy."""
     scores = training.weight * (training.target - training.family.mean(eta))
     own = np.einsum("i,ij,ij->j", scores**2, features, features) / (information + 1e-300)
     return np.maximum(own / (own[0] + 1e-300), 1)  # the first feature is the constant
