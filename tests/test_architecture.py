@@ -1,4 +1,4 @@
-"""Imports flow one way, in the order of the table in docs/architecture.md, and heavy libraries stay in their folders."""
+"""Imports flow in the order of the table in docs/architecture.md, and heavy libraries stay in their folders."""
 
 import ast
 import re

@@ -117,3 +117,9 @@ def test_tiny_samples(rows, binary):
     table = cc.dose_response(FORMULA, data.assign(y=data.y > 0) if binary else data).tidy()
     assert np.isfinite(table.to_numpy()).all()
     assert (table.conf_high > table.conf_low).all()
+
+
+def test_intervals_admit_that_a_dose_almost_fixed_by_a_covariate_says_little(data):
+    table = cc.dose_response(FORMULA, with_dose(data.x1 + 0.02 * (data.t - 0.5 * data.x1), np.sin, data)).tidy(AT)
+    assert np.sin(table.dose).between(table.band_low, table.band_high).all()
+    assert table.thin.all()

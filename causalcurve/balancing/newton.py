@@ -64,10 +64,11 @@ def solve(sample: Sample, constraints: Constraints, fitted: Solution | None = No
     if fitted is not None:
         return _descend(dual, fitted.multipliers[0], fitted.inverse, fitted.independent, REPLICATE_TOLERANCE)
     if len(sample) > 2 * PILOT_ROWS:
-        # A subsample's solution and Hessian save most of the passes. They fail if it misses a rare category.
+        # A subsample's solution saves most of the passes. It fails if the subsample misses a rare category.
         pilot = solve(replace(sample, rows=sample.local(PILOT_ROWS)), constraints)
         if pilot.converged[0]:
-            solution = _descend(dual, pilot.multipliers[0], pilot.inverse, pilot.independent, LARGE_FIT_TOLERANCE)
+            inverse = _invert(dual.hessian(0, pilot.multipliers[0]), pilot.independent)
+            solution = _descend(dual, pilot.multipliers[0], inverse, pilot.independent, LARGE_FIT_TOLERANCE)
             if solution.converged[0]:
                 return solution
     start = np.zeros(constraints.size)

@@ -1,6 +1,6 @@
 """Passes over the data, a chunk of rows at a time, so that memory stays flat."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Generic, TypeVar
@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.threads import on_threads
 
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
@@ -17,17 +18,25 @@ KEPT_CELLS = 2**26
 
 @dataclass(frozen=True)
 class Chunks(Generic[T]):
-    produce: Callable[..., Iterable[T]]
+    """`produce` gives the chunks of one of the `parts`, and `run` applies a function to every part, in order."""
+
+    parts: Sequence[Any]
+    produce: Callable[[Any], Iterable[T]] = lambda part: [part]
+    run: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = on_threads
+
+    def __iter__(self) -> Iterator[T]:
+        """One chunk after another, in this thread, for rows that are in memory."""
+        return (chunk for part in self.parts for chunk in self.produce(part))
 
     def map(self, function: Callable[[T], U], cells: int | None = None) -> "Chunks[U]":
-        """Derived chunks. Those with few `cells` in all are computed once; others at every pass."""
-        if cells is not None and cells <= KEPT_CELLS:
-            kept = self.collect(function)
-            return Chunks(lambda: kept)
-        return Chunks(lambda: map(function, self.produce()))
+        """Derived chunks. In memory, those with few `cells` in all are computed once; others at every pass."""
+        if self.run is on_threads and cells is not None and cells <= KEPT_CELLS:
+            return Chunks(self.collect(function))
+        return Chunks(self.parts, lambda part: map(function, self.produce(part)), self.run)
 
     def collect(self, function: Callable[[T], U]) -> list[U]:
-        return [function(chunk) for chunk in self.produce()]
+        found = self.run(lambda part: list(map(function, self.produce(part))), self.parts)
+        return [value for values in found for value in values]
 
     def stack(self, function: Callable[[T], Array]) -> Array:
         """One value a row, joined along the last axis."""
@@ -35,7 +44,7 @@ class Chunks(Generic[T]):
 
     def total(self, function: Callable[[T], Any]) -> Any:
         """The sum of an array, or of each array in a tuple."""
-        return add_up(map(function, self.produce()))
+        return add_up(self.run(lambda part: add_up(map(function, self.produce(part))), self.parts))
 
 
 def add_up(parts: Iterable[Any]) -> Any:

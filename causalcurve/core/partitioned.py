@@ -10,13 +10,12 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.chunks import Chunks, add_up
+from causalcurve.core.chunks import Chunks
 from causalcurve.core.doses import Doses
 from causalcurve.core.rows import CHUNK_ROWS, PILOT_ROWS, Rows
 from causalcurve.errors import CausalCurveError
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 
 class Partitions(list[Any]):
@@ -62,23 +61,6 @@ def on_each(function: Callable[[Any], T], partitions: Iterable[Any]) -> list[T]:
     return list(compute(*lazily(function, partitions)))
 
 
-@dataclass(frozen=True)
-class PartitionedChunks(Chunks[T]):
-    """Here `produce` takes a partition."""
-
-    partitions: Partitions
-
-    def map(self, function: Callable[[T], U], cells: int | None = None) -> Chunks[U]:
-        return PartitionedChunks(lambda partition: map(function, self.produce(partition)), self.partitions)
-
-    def collect(self, function: Callable[[T], U]) -> list[U]:
-        parts = on_each(lambda partition: list(map(function, self.produce(partition))), self.partitions)
-        return [value for part in parts for value in part]
-
-    def total(self, function: Callable[[T], Any]) -> Any:
-        return add_up(on_each(lambda partition: add_up(map(function, self.produce(partition))), self.partitions))
-
-
 @dataclass(frozen=True, eq=False)
 class PartitionedRows:
     """Stands in for `Rows`. Every change is put off until a pass over the partitions asks for it."""
@@ -114,9 +96,10 @@ class PartitionedRows:
         return replace(self, changes=(*self.changes, change))
 
     def chunks(self, most: int = CHUNK_ROWS) -> Chunks[Rows]:
-        return PartitionedChunks(
-            lambda part: map(self._changed, self.load(part).chunks(most).produce()), self.partitions
-        )
+        def produce(part: Any) -> Iterable[Rows]:
+            return map(self._changed, self.load(part).chunks(most))
+
+        return Chunks(self.partitions, produce, on_each)
 
     @cached_property
     def replicates(self) -> int:

@@ -1,6 +1,6 @@
 """Clean rows in memory. `core.partitioned` offers the same methods for rows that are spread over workers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -13,7 +13,6 @@ from causalcurve.core.doses import Doses
 CHUNK_ROWS = 2**14
 CHUNK_CELLS = 2**19  # so that a chunk and its temporaries stay in the processor's cache
 FEWEST_CHUNK_ROWS = 2**10
-KEPT_BYTES = 2**25 - 2**16
 PILOT_ROWS = 100_000
 
 
@@ -60,13 +59,7 @@ class Rows:
 
     def chunks(self, most: int = CHUNK_ROWS) -> Chunks["Rows"]:
         size = min(most, max(CHUNK_CELLS // (self.covariates.shape[1] + 1), FEWEST_CHUNK_ROWS))
-
-        def produce() -> Iterator[Rows]:
-            # Freeing one large block tells glibc to keep that much, and not to unmap every chunk's temporaries.
-            np.empty(KEPT_BYTES * (len(self) > size), dtype=np.uint8)
-            return (self[start : start + size] for start in range(0, len(self), size))
-
-        return Chunks(produce)
+        return Chunks(range(0, len(self), size), lambda start: [self[start : start + size]])
 
     def assign(self, **columns: Callable[["Rows"], Array]) -> "Rows":
         return replace(self, **{name: self.chunks().stack(function) for name, function in columns.items()})

@@ -1,9 +1,16 @@
-"""Small problems run on one thread. NumPy, SciPy and scikit-learn each keep a pool, and the pools fight for cores."""
+"""Who gets the cores. NumPy, SciPy and scikit-learn each keep a pool of threads, and left alone the pools fight."""
 
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
+FEWEST_SHARED_PARTS = 4
+KEPT_BYTES = 2**25 - 2**16
 SMALL_ROWS = 20_000
 
 
@@ -15,7 +22,26 @@ def _pools(_trees_loaded: bool) -> Any:
     return ThreadpoolController()
 
 
+def _select(kind: str) -> Any:
+    return _pools("sklearn.ensemble" in sys.modules).select(user_api=kind)
+
+
 def one_thread(kind: str, rows: int = 0) -> Any:
     """A context that limits the "blas" or "openmp" pools, unless there are many `rows`."""
-    pools = _pools("sklearn.ensemble" in sys.modules).select(user_api=kind)
-    return pools.limit(limits=1 if rows < SMALL_ROWS else None)
+    return _select(kind).limit(limits=1 if rows < SMALL_ROWS else None)
+
+
+def on_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator[Any]:
+    """The threads that BLAS was allowed take a part each, which spreads the element-wise work too."""
+    if len(parts) < FEWEST_SHARED_PARTS:
+        yield from map(function, parts)
+        return
+    # Freeing one large block tells glibc to keep that much, and not to unmap every part's temporaries.
+    np.empty(KEPT_BYTES, dtype=np.uint8)
+    allowed = min((pool["num_threads"] for pool in _select("blas").info()), default=1)
+    if allowed == 1:
+        yield from map(function, parts)
+        return
+    context = copy_context()  # it holds NumPy's error state
+    with one_thread("blas"), ThreadPoolExecutor(allowed) as executor:
+        yield from executor.map(lambda part: context.copy().run(function, part), parts)

@@ -13,6 +13,7 @@ from causalcurve.core.doses import Doses
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline
+from causalcurve.core.threads import one_thread
 
 MOST_ROWS = 20_000
 MOST_CELLS = 2**23
@@ -39,8 +40,9 @@ class Representer:
         bins = np.searchsorted(starts, rows.dose, side="right")
         inflation = np.ones(len(starts) + 1)
         if sample.terms:
-            scores = _dose_scores(sample, rows, sample.folds(min(FOLDS, sample.units), seed)[rows.unit], seed)
-            inflation[np.unique(bins)] = _mean_square_weights(scores, bins, rows.weight)
+            with one_thread("blas"):
+                scores = _dose_scores(sample, rows, sample.folds(min(FOLDS, sample.units), seed)[rows.unit], seed)
+                inflation[np.unique(bins)] = _mean_square_weights(scores, bins, rows.weight)
         share, powers = doses.mass / sample.doses.mass.sum(), basis.powers(doses.values)
         squares = inflation[np.searchsorted(starts, doses.values, side="right")]
         inverse = np.linalg.pinv(basis.gram(share @ powers), rcond=1e-12, hermitian=True)
@@ -88,7 +90,10 @@ def _dose_scores(sample: Sample, rows: Rows, fold: Array, seed: int) -> Array:
             train, weight = covariates[~held], rows.weight[~held]
             line = ridge.fit(train, target[~held], weight).predict(covariates)
             predictions[held, 0] = line[held]
-            predictions[held, 1] = trees.fit(train, (target - line)[~held].round(8), weight).predict(covariates[held])
+            with one_thread("openmp"):
+                # Any weights, even equal ones, make scikit-learn's binning many times slower.
+                trees.fit(train, (target - line)[~held].round(8), weight if np.ptp(weight) else None)
+                predictions[held, 1] = trees.predict(covariates[held])
         return predictions
 
     def blend(predictions: Array, target: Array) -> Array:

@@ -43,7 +43,7 @@ class Training:
 
     def scale(self, values: Array) -> Scale:
         """A constant column gets an infinite spread, which standardises it to zero."""
-        scale = Scale.of(Chunks(lambda: [(values, self.weight)]))
+        scale = Scale.of(Chunks([(values, self.weight)]))
         return Scale(scale.centre, np.where(scale.spread > 1e-13 * np.abs(scale.centre), scale.spread, np.inf))
 
     def at_most(self, rows: int) -> "Training":

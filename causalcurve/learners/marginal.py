@@ -31,7 +31,7 @@ class Marginal:
         # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.
         self.crossing = np.eye(self.size)
         if piles and skewed:
-            ranks = np.interp(places, values.values, values.cumulative)
+            ranks = np.asarray(np.interp(places, values.values, values.cumulative))
             on_ranks = _orthonormal(
                 spline, gram, ranks, NaturalSpline(ranks[: len(spline.knots)], self.piles).bends(0), most
             )

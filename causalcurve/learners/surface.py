@@ -164,10 +164,11 @@ class SurfaceFit:
         covariance = evidence.posterior(self.gram, variance)
         return replace(self, variance=variance, covariance=covariance)
 
-    def faded(self) -> "SurfaceFit":
+    def faded(self, *, lines: bool = True) -> "SurfaceFit":
         """With a penalty on the scores' free terms. It bites where a term is both uncertain and not clearly needed."""
         signal = np.maximum(self.coefficients**2 / self.own_noise() - CLEARLY * np.diag(self.covariance), 0)
         fading = (self.variance == evidence.FREE) & (self.surface.cells[1] > 0)
+        fading &= lines | (self.surface.cells[0] > 0)
         return self.with_prior(np.where(fading, FADING + signal, self.variance))
 
     def unshrunk(self) -> "SurfaceFit":

@@ -56,7 +56,8 @@ class DoublyRobust(Method):
         fit, blocks = _Corrected.of(sample, learner, self.folds, run)
         dose, correction = fit.scores.dose, fit.correction
         balancing = fit.implied_weighting(blocks)
-        implied = balancing.faded()
+        # Where the expected dose all but fixes the dose, their effects cannot be told apart, and intervals must say so.
+        implied = balancing.faded(lines=False)
         free = implied.unshrunk()
 
         def influence(block: ScoredBlock) -> tuple[Array, Array]:

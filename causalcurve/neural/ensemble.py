@@ -22,7 +22,7 @@ CHUNK_CELLS = {"cpu": 2**19, "cuda": 2**26}
 def build_table(sample: Sample, encoding: Encoding, network: Network, device: torch.device) -> Table:
     width = network.inputs + len(network.features(NODES)) + 1
     values = torch.empty(len(sample), width, dtype=torch.float32, device=device)
-    for rows in sample.chunks.produce():
+    for rows in sample.chunks:
         dose = network.features(encoding.dose(rows.dose)).T
         part = np.column_stack([encoding.covariates(rows.covariates), dose, encoding.outcome(rows.outcome)])
         values[int(rows.position[0]) : int(rows.position[-1]) + 1] = upload(part, device)
