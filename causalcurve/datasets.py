@@ -47,6 +47,11 @@ def jobcorps(path: str | Path | None = None) -> pd.DataFrame:
     path
         A copy of the authors' ``emp_app.csv``, with or without its index column. By default the file is downloaded
         from their repository once, checked, and kept in your cache folder.
+
+    Examples
+    --------
+    >>> jobcorps().shape  # doctest: +SKIP
+    (4024, 51)
     """
     try:
         if path is None:

@@ -9,7 +9,17 @@ from types import FrameType, ModuleType
 
 
 class CausalCurveError(ValueError):
-    """A refusal. The message names the cause and the remedy."""
+    """A refusal. The message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> try:
+    ...     cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + agee", cc.datasets.nhefs())
+    ... except cc.CausalCurveError as error:
+    ...     print("Did you mean 'age'?" in str(error))
+    True
+    """
 
 
 class ArgumentError(CausalCurveError, TypeError):
@@ -21,7 +31,17 @@ class BalanceError(CausalCurveError):
 
 
 class CausalCurveWarning(UserWarning):
-    """The result stands, but deserves a second look."""
+    """The result stands, but deserves a second look.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import causalcurve as cc
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", cc.CausalCurveWarning)  # stop at any doubt
+    ...     cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age", cc.datasets.nhefs(), "ebal").nobs
+    1566
+    """
 
 
 def users_frame() -> tuple[FrameType | None, int]:

@@ -20,7 +20,16 @@ from causalcurve.results.view import View, stacked
 
 
 class Comparison(Displayed):
-    """What `compare` returns."""
+    """What `compare` returns.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> formula, nhefs = "wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs()
+    >>> slopes = {name: cc.dose_response(formula, nhefs, name).slope() for name in ("ebal", "ipw")}
+    >>> list(cc.compare(slopes).tidy(at=[0]).model)
+    ['ebal', 'ipw']
+    """
 
     def __init__(self, curves: Mapping[Any, Curve]) -> None:
         if not isinstance(curves, Mapping) or not curves or not all(isinstance(c, Curve) for c in curves.values()):

@@ -19,7 +19,18 @@ MOST_REFITS = 100_000
 
 
 class Fit(Curve, Diagnosed):
-    """What `dose_response` returns: the mean outcome if every unit had a given dose."""
+    """What `dose_response` returns: the mean outcome if every unit had a given dose.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> formula, nhefs = "wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs()
+    >>> fit = cc.dose_response(formula, nhefs, "ebal")
+    >>> list(fit.tidy(at=[-10, 0]))
+    ['dose', 'estimate', 'std_error', 'conf_low', 'conf_high', 'band_low', 'band_high']
+    >>> len(fit.weights) == fit.nobs
+    True
+    """
 
     def __init__(self, view: View) -> None:
         super().__init__(view)

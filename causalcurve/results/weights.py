@@ -15,7 +15,15 @@ if TYPE_CHECKING:
 
 
 class Weights(Displayed, Diagnosed):
-    """What `balance_weights` returns."""
+    """What `balance_weights` returns.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> found = cc.balance_weights("~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs())
+    >>> bool(found.ess < found.nobs)
+    True
+    """
 
     def __init__(self, part: "Part", weighted: Sample, method: str, about: dict[str, str]) -> None:
         self._part = part

@@ -15,7 +15,17 @@ FORMULA = "y ~ dose(t) + ."
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """A frame with the columns y, t, x1, x2, ..., its formula, and the true dose-response curve."""
+    """A frame with the columns y, t, x1, x2, ..., its formula, and the true dose-response curve.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> design = cc.simulate.hirano_imbens(100)
+    >>> design.formula, list(design.data)
+    ('y ~ dose(t) + .', ['y', 't', 'x1', 'x2'])
+    >>> design.truth([0, 1])
+    array([2.  , 1.25])
+    """
 
     name: str
     data: pd.DataFrame = field(repr=False)

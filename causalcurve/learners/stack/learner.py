@@ -63,6 +63,15 @@ class StackModel(Model):
 
 @dataclass(frozen=True)
 class Stack(Learner):
+    """The default learner: sparse splines and trees, combined by held-out loss.
+
+    Examples
+    --------
+    >>> import causalcurve as cc
+    >>> cc.PlugIn(learner=cc.learners.Stack())
+    PlugIn(learner=Stack(), folds=1)
+    """
+
     def fit(self, training: Training) -> StackModel:
         training = training.at_most(min(MOST_ROWS, MOST_CELLS // training.covariates.shape[1]))
         target, family = training.target, training.family
