@@ -12,6 +12,7 @@ from causalcurve.errors import CausalCurveError, suggest
 
 MOST_CODES = 20
 _NUMBER_AS_TEXT = re.compile(r"[-+(\u2212]?[$\u20ac\u00a3]?\s?\.?\d[\d.,'\s]*(e[-+]?\d+)?\s?[%$\u20ac\u00a3)]?", re.I)
+_DATE_AS_TEXT = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}([ T][\d:.+Z-]+)?")
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TRUTH = {"yes": True, "y": True, "true": True, "t": True, "no": False, "n": False, "false": False, "f": False}
 
@@ -82,7 +83,12 @@ def complete_column(column: pd.Series, used: Array) -> pd.Series:
 
 
 def refuse_numbers_as_text(name: str, levels: pd.Index, *, codes_allowed: bool) -> None:
-    """A few plain whole numbers can be category codes. Any other numbers in text are ambiguous."""
+    """A few plain whole numbers can be category codes. Any other numbers in text, and dates, are ambiguous."""
+    if len(levels) > 2 and all(_DATE_AS_TEXT.fullmatch(str(level)) for level in levels[:1000]):
+        raise CausalCurveError(
+            f"{name} holds dates as text, such as {levels[0]!r}. Convert it with pd.to_datetime, or read it with "
+            f"parse_dates=.{f' For a fixed effect of each date, write factor({name}).' * codes_allowed}"
+        )
     numbers = [level for level in levels[:1000] if _NUMBER_AS_TEXT.fullmatch(str(level))]
     others = [level for level in levels[:1000] if not _NUMBER_AS_TEXT.fullmatch(str(level))]
     codes = len(numbers) <= MOST_CODES and all(str(level).isdigit() for level in numbers)

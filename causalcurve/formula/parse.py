@@ -58,7 +58,7 @@ def _terms(side: str, formula: str) -> list[Term]:
         terms = Formula(side, _ordering="none")
         factors = [[f.expr for f in term.factors if f.eval_method != Factor.EvalMethod.LITERAL] for term in terms]
     except (FormulaicError, SyntaxError, AttributeError, ValueError, TypeError) as error:
-        reason = re.sub(r"`?_v\d+_`?", "a name", str(error).partition("\n")[0])
+        reason = re.sub(r"`?_(v\d+|dot)_`?", "a name", str(error).partition("\n")[0])
         raise CausalCurveError(
             f"The formula {formula!r} cannot be read: {reason} The form is {FORM}, "
             "with backticks round names that hold spaces or symbols."
