@@ -41,7 +41,7 @@ def test_stored_outputs_are_from_one_full_run(path):
     assert notebook.metadata["size"] == "full"
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
     printed = "".join(output.get("text", "") for cell in cells for output in cell.outputs)
-    assert not re.search(r"\.py:\d+", printed), "a warning shows a local path"
+    assert not re.search(r"\.py:\d+|site-packages", printed), "a warning shows a local path"
 
 
 @each_notebook
