@@ -85,9 +85,9 @@ def finish(ax: Any, xlabel: str, ylabel: str) -> Any:
         # About how many characters of the legend's font fit across the axes.
         room = ax.get_position().width * ax.figure.get_figwidth() * 18
         rows = int(np.ceil(sum(len(name) + 7 for name in entries) / room))
-        legend = ax.legend(
-            entries.values(), entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=-(-len(entries) // rows),
-            frameon=False, fontsize="small", borderaxespad=0.2, columnspacing=1.0, handlelength=2, handletextpad=0.5,
+        legend = ax.legend(  # below the axis's label, which leaves room for a title
+            entries.values(), entries, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=-(-len(entries) // rows),
+            frameon=False, fontsize="small", borderaxespad=4.4, columnspacing=1.0, handlelength=2, handletextpad=0.5,
         )  # fmt: skip
         for text in legend.get_texts():
             text.set(parse_math=False, text=text.get_text().removeprefix(_SHIELD))
