@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-FEWEST_SHARED_PARTS = 4
+FEWEST_SHARED_PARTS = 16
 KEPT_BYTES = 2**25 - 2**16
 SMALL_ROWS = 20_000
 

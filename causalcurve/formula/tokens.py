@@ -76,7 +76,9 @@ class Aliases:
 
     def label(self, code: str) -> str:
         """The code as the user would write it."""
-        return _ALIAS.sub(lambda alias: self._names.get(alias[0], alias[0]), code.replace(" ** ", "^").replace(DOT, "."))
+        return _ALIAS.sub(
+            lambda alias: self._names.get(alias[0], alias[0]), code.replace(" ** ", "^").replace(DOT, ".")
+        )
 
     def _name(self, name: str, following: str | None, in_call: bool) -> str:
         if in_call and (following == "=" or (name in _WORDS and name not in self.available)):
