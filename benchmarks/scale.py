@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import linear_dose
+from timing import gigabytes, linear_dose, peak_gigabytes
 
 import causalcurve as cc
 
@@ -21,17 +21,11 @@ FORMULA = "y ~ dose(t) + ."
 PARTITION_ROWS = 200_000
 
 
-def gigabytes(field):
-    lines = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return int(lines[field].split()[0]) * 1024 / 1e9
-
-
 def measure(data, method, truth, intervals=True):
     cc.dose_response(FORMULA, data.head(2000), method, progress=False).tidy(intervals=False)  # pays for imports
-    Path("/proc/self/clear_refs").write_text("5")  # restarts the record of peak memory
-    held, start = gigabytes("VmRSS"), time.perf_counter()
+    used, start = peak_gigabytes(), time.perf_counter()
     table = cc.dose_response(FORMULA, data, method, progress=False).tidy(intervals=intervals)
-    seconds, peak = time.perf_counter() - start, gigabytes("VmHWM") - held
+    seconds, peak = time.perf_counter() - start, used()
     error = np.sqrt(np.mean((table.estimate - truth(table.dose)) ** 2))
     return f"{seconds:.1f} s, {peak:.2f} GB beyond the frame, error {error:.4f}"
 

@@ -30,6 +30,18 @@ def seconds(call, repeats=5):
     return statistics.median(times[1:])
 
 
+def gigabytes(field):
+    lines = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return int(lines[field].split()[0]) * 1024 / 1e9
+
+
+def peak_gigabytes():
+    """A function that gives the most memory used from now on, beyond what is held now."""
+    Path("/proc/self/clear_refs").write_text("5")  # restarts the record
+    held = gigabytes("VmRSS")
+    return lambda: gigabytes("VmHWM") - held
+
+
 def seconds_in_r(packages, code, data):
     """The time of `code`, which sees the frame `d` and the formula `f`. NaN where R lacks a package."""
     loading = "; ".join(f"suppressMessages(library({package}))" for package in packages)

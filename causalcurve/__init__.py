@@ -1,60 +1,33 @@
 """The causal effect of a continuous treatment, from an R-style formula."""
 
-from causalcurve import datasets, learners, simulate
-from causalcurve.api import balance_weights, compare, dose_response
-from causalcurve.errors import CausalCurveError, CausalCurveWarning
-from causalcurve.methods.admit import ADMIT
-from causalcurve.methods.cbgps import CBGPS
-from causalcurve.methods.dml import ColangeloLee
-from causalcurve.methods.doubly_robust import DoublyRobust
-from causalcurve.methods.drnet import DRNet
-from causalcurve.methods.entropy import EntropyBalancing
-from causalcurve.methods.gps import HiranoImbens
-from causalcurve.methods.ipw import IPW
-from causalcurve.methods.plugin import PlugIn
-from causalcurve.methods.scigan import SCIGAN
-from causalcurve.methods.stable import StableBalancing
-from causalcurve.methods.subclass import Subclassification
-from causalcurve.methods.unadjusted import Unadjusted
-from causalcurve.methods.vcnet import VCNet
-from causalcurve.results.comparison import Comparison
-from causalcurve.results.curve import Curve
-from causalcurve.results.fit import Fit
-from causalcurve.results.weights import Weights
-from causalcurve.smoothers.gam import GAM
-from causalcurve.smoothers.loess import Loess
-from causalcurve.smoothers.spline import Spline
+from causalcurve import datasets as datasets
+from causalcurve import learners as learners
+from causalcurve import simulate as simulate
+from causalcurve.api import balance_weights as balance_weights
+from causalcurve.api import compare as compare
+from causalcurve.api import dose_response as dose_response
+from causalcurve.errors import CausalCurveError as CausalCurveError
+from causalcurve.errors import CausalCurveWarning as CausalCurveWarning
+from causalcurve.methods.admit import ADMIT as ADMIT
+from causalcurve.methods.cbgps import CBGPS as CBGPS
+from causalcurve.methods.dml import ColangeloLee as ColangeloLee
+from causalcurve.methods.doubly_robust import DoublyRobust as DoublyRobust
+from causalcurve.methods.drnet import DRNet as DRNet
+from causalcurve.methods.entropy import EntropyBalancing as EntropyBalancing
+from causalcurve.methods.gps import HiranoImbens as HiranoImbens
+from causalcurve.methods.ipw import IPW as IPW
+from causalcurve.methods.plugin import PlugIn as PlugIn
+from causalcurve.methods.scigan import SCIGAN as SCIGAN
+from causalcurve.methods.stable import StableBalancing as StableBalancing
+from causalcurve.methods.subclass import Subclassification as Subclassification
+from causalcurve.methods.unadjusted import Unadjusted as Unadjusted
+from causalcurve.methods.vcnet import VCNet as VCNet
+from causalcurve.results.comparison import Comparison as Comparison
+from causalcurve.results.curve import Curve as Curve
+from causalcurve.results.fit import Fit as Fit
+from causalcurve.results.weights import Weights as Weights
+from causalcurve.smoothers.gam import GAM as GAM
+from causalcurve.smoothers.loess import Loess as Loess
+from causalcurve.smoothers.spline import Spline as Spline
 
 __version__ = "0.1.0"
-
-__all__ = [
-    "ADMIT",
-    "CBGPS",
-    "GAM",
-    "IPW",
-    "SCIGAN",
-    "CausalCurveError",
-    "CausalCurveWarning",
-    "ColangeloLee",
-    "Comparison",
-    "Curve",
-    "DRNet",
-    "DoublyRobust",
-    "EntropyBalancing",
-    "Fit",
-    "HiranoImbens",
-    "Loess",
-    "PlugIn",
-    "Spline",
-    "StableBalancing",
-    "Subclassification",
-    "Unadjusted",
-    "VCNet",
-    "Weights",
-    "balance_weights",
-    "compare",
-    "datasets",
-    "dose_response",
-    "learners",
-    "simulate",
-]

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from causalcurve.core.threads import one_thread
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula.frames import is_partitioned
-from causalcurve.methods import DEFAULT, METHODS
-from causalcurve.methods.base import Method, Run
+from causalcurve.methods.base import METHODS, Method, Run
 from causalcurve.methods.capped import Capped
 from causalcurve.methods.unadjusted import Unadjusted
 from causalcurve.methods.weighted import WeightingMethod
@@ -30,7 +29,7 @@ from causalcurve.results.weights import Weights
 def dose_response(
     formula: str,
     data: Any,
-    method: str | Method = DEFAULT,
+    method: str | Method = "doubly_robust",
     *,
     grid: ArrayLike | None = None,
     weights: str | None = None,
@@ -50,8 +49,8 @@ def dose_response(
         ``"y ~ dose(t) + x1 + x2"``, where the covariates are the confounders. Formulas run Python code, so never
         pass one that you do not trust.
     data
-        A pandas or polars frame, or a Dask one for the default method and ``"ebal"``. Rows that miss a variable in use
-        are dropped, and counted in the summary.
+        A pandas or polars frame, or a Dask one for the default method, ``"ebal"`` and ``"stable"``. Rows that miss a
+        variable in use are dropped, and counted in the summary.
     method
         A method's name, or an object that holds its options, such as `EntropyBalancing`.
     grid
@@ -95,10 +94,12 @@ def dose_response(
     analyses = {}
     for label, part in parts.items():
         with InGroup(by, label), one_thread("blas", len(part.sample)):
+            part = part.with_effects_absorbed() if chosen.absorbs_effects(part.sample) else part
             estimate = (chosen if part.sample.terms else plain).estimate(part.sample, Run(seed, progress))
         analyses[label] = Analysis(part, estimate)
-    title = (chosen if any(part.sample.terms for part in parts.values()) else plain).title
-    return Fit(View(Study(prepared.whole.sample, analyses, by, doses, title, seed, progress)))
+    title = (chosen if any(analysis.sample.terms for analysis in analyses.values()) else plain).title
+    whole = prepared.whole.sample.narrow() if by else analyses[None].sample
+    return Fit(View(Study(whole, analyses, by, doses, title, seed, progress)))
 
 
 @checked
@@ -132,7 +133,7 @@ def balance_weights(
     chosen = _weighting(_read_method(method, cap), "makes no weights without an outcome")
     _require_scaling_out(chosen, data)
     part = prepare(formula, data, caller_scope(), weights=weights, trim=_read_trim(trim), with_outcome=False).whole
-    return Weights(part, chosen.weighted(part.sample)[0], chosen.title, chosen.describe())
+    return Weights(part, chosen.weighted(part.sample)[0], chosen.title, chosen.describe(part.sample))
 
 
 @checked
@@ -169,8 +170,8 @@ def _read_method(method: str | Method, cap: float | None) -> Method:
 def _require_scaling_out(method: Method, data: Any) -> None:
     if is_partitioned(data) and not method.scales_out:
         raise CausalCurveError(
-            f'{method.title}, with these options, cannot run on a Dask frame. Use the default method, or "ebal" with '
-            "exact balance; or fit on data.compute(), or on a sample."
+            f"{method.title}, with these options, cannot run on a Dask frame. Use the default method, or "
+            '"ebal" or "stable" with exact balance; or fit on data.compute(), or on a sample.'
         )
 
 

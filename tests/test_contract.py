@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import AT, FORMULA, assert_same, confounded, refused
 
 import causalcurve as cc
-from causalcurve.methods import METHODS
+from causalcurve.methods.base import METHODS
 
 VARIANTS = {
     "ebal-loess": cc.EntropyBalancing(smoother="loess"),

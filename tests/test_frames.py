@@ -71,7 +71,7 @@ def test_small_integers_do_not_overflow(data):
 @pytest.mark.parametrize("lazy", [False, True])
 def test_polars(data, lazy):
     data = data.assign(g=LETTERS, c=(DAYS % 4).astype(str).astype("category"), d=DATES, b=DAYS > 9)
-    data.loc[0, "x1"] = data.loc[1, "g"] = np.nan
+    data.loc[0, "x1"], data.loc[1, "g"] = np.nan, None
     frame = pl.from_pandas(data, nan_to_null=lazy)
     assert_same(ebal("y ~ dose(t) + .", frame.lazy() if lazy else frame), ebal("y ~ dose(t) + .", data))
 

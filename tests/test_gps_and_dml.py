@@ -117,7 +117,7 @@ def test_each_density_corrects_a_wrong_outcome_model(density, monkeypatch):
 
 @pytest.mark.parametrize("learner", ["forest", "trees"])
 def test_tree_learners(learner):
-    table = cc.dose_response(FORMULA, confounded(1500), cc.ColangeloLee(learner=learner, folds=2)).tidy(AT)
+    table = cc.dose_response(FORMULA, confounded(1500), cc.ColangeloLee(learner=learner, folds=2)).tidy(AT, 0.999)
     assert ((table.band_low < np.sin(AT)) & (np.sin(AT) < table.band_high)).all()
     assert table.std_error.median() < 0.25
 

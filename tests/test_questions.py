@@ -10,6 +10,7 @@ from scipy import stats
 from support import AT, FORMULA, confounded, real, refused, shared_file
 
 import causalcurve as cc
+from causalcurve.methods.base import METHODS
 from causalcurve.inference.critical import against_the_best
 from causalcurve.inference.shapes import quadratic_tail
 
@@ -155,10 +156,10 @@ def test_a_pile_is_a_dose_apart():
     assert fit.projection().tidy().estimate[1] == pytest.approx(1, abs=0.25)
 
 
-@pytest.mark.parametrize("method", cc.methods.METHODS)
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
 def test_every_method_answers(method):
-    if type(cc.methods.METHODS[method]()).__name__ in ("ADMIT", "VCNet", "DRNet", "SCIGAN"):
+    if type(METHODS[method]()).__name__ in ("ADMIT", "VCNet", "DRNet", "SCIGAN"):
         pytest.skip("networks are too slow to refit here")
     data = confounded(600).assign(g=np.arange(600) % 2, c=np.arange(600) // 10)
     fit = cc.dose_response(FORMULA, data, method, grid=AT, by="g", cluster="c", progress=False)

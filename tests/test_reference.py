@@ -14,8 +14,8 @@ ROOT = Path(__file__).parents[1]
 PUBLIC = {
     name: getattr(module, name)
     for module in (cc, cc.learners, cc.simulate)
-    for name in module.__all__
-    if not inspect.ismodule(getattr(module, name))
+    for name in getattr(module, "__all__", dir(module))
+    if not name.startswith("_") and not inspect.ismodule(getattr(module, name))
 } | {"nhefs": cc.datasets.nhefs, "jobcorps": cc.datasets.jobcorps}
 MEMBERS = {
     name: getattr(result, name)

@@ -1,13 +1,14 @@
 """The columns whose weighted means a balancing programme fixes."""
 
 import itertools
-from typing import Any
+import math
 
 import numpy as np
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, Matrix, scale_rows, side_by_side
 from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample, Scale
+from causalcurve.core.sample import Sample
+from causalcurve.core.scale import Scale, SparseScale
 from causalcurve.errors import CausalCurveError
 
 MOST_CONSTRAINTS = 5_000
@@ -35,22 +36,33 @@ class Constraints:
         self._products = [*powers[:crossed_powers], *pairs, *powers[crossed_powers:]]
         self._dose_moments = dose_moments
         self._dose_scale, self._covariate_scale = sample.dose_scale, sample.covariate_scale
+        self._linear_scale = sample.covariate_scale if interactions else sample.linear_scale
+        # The crossed features' means, which are 0 unless they were left uncentred to stay sparse.
+        self.means = np.pad(
+            (sample.covariate_scale.centre - self._linear_scale.centre) / sample.covariate_scale.spread,
+            (0, crossed - count),
+        )
         self.crossed = slice(1 + dose_moments, 1 + dose_moments + crossed)
         self.correlations = slice(self.size - crossed, self.size)
+        # About how many numbers a row takes.
+        self.width = self.size if interactions else self.size - 2 * count + 2 * sample.linear_width
         self.names = [*sample.terms, *(_name(product, sample.terms) for product in self._products)][:crossed]
         if self._products:
             scale = Scale.of(sample.chunks.map(lambda rows: (self._multiply(rows), rows.weight)))
             self._product_scale = Scale(scale.centre, np.where(scale.spread > 1e-10, scale.spread, np.inf))
 
-    def __call__(self, rows: Rows) -> Array:
-        matrix = np.empty((len(rows), self.size), order="F")
+    def __call__(self, rows: Rows) -> Matrix:
         first = self.crossed.start
-        last = first + rows.covariates.shape[1]
-        matrix[:, :first] = np.vander(self._dose_scale(rows.dose), first, increasing=True)
+        powers = np.vander(self._dose_scale(rows.dose), first, increasing=True)
+        products = self._product_scale(self._multiply(rows)) if self._products else np.empty((len(rows), 0))
+        if isinstance(self._linear_scale, SparseScale):
+            features = side_by_side(self._linear_scale(rows.covariates), products)
+            return side_by_side(powers, features, scale_rows(features[:, : len(self.names)], powers[:, 1]))
+        # The same in place, since every pass over large data starts here.
+        matrix, last = np.empty((len(rows), self.size), order="F"), first + rows.covariates.shape[1]
+        matrix[:, :first], matrix[:, last : self.correlations.start] = powers, products
         np.subtract(rows.covariates, self._covariate_scale.centre, out=matrix[:, first:last])
         matrix[:, first:last] *= 1 / self._covariate_scale.spread
-        if self._products:
-            matrix[:, last : self.correlations.start] = self._product_scale(self._multiply(rows))
         np.multiply(matrix[:, self.crossed], matrix[:, 1:2], out=matrix[:, self.correlations])
         return matrix
 
@@ -60,9 +72,16 @@ class Constraints:
         targets[..., self.correlations] = means[..., 1:2] * means[..., self.crossed]
         return targets
 
-    def _multiply(self, rows: Rows) -> Any:
-        standard = self._covariate_scale(rows.covariates)
-        return np.array([standard[:, product].prod(axis=1) for product in self._products]).T
+    def imbalance(self, columns: Matrix, rows: Rows, loadings: Array) -> Array:
+        """Each row's part in the imbalance, times `loadings`. Targets are sample means, so it has a part in them."""
+        of_targets = loadings.copy()
+        of_targets[1] += self.means @ loadings[self.correlations]
+        of_targets[self.correlations] = 0
+        return scale_rows(columns @ loadings, rows.mass) - scale_rows(columns @ of_targets, rows.weight)
+
+    def _multiply(self, rows: Rows) -> Array:
+        standard = {j: self._covariate_scale[j](rows.covariates[:, j]) for j in set().union(*self._products)}
+        return np.array([math.prod(standard[j] for j in product) for product in self._products]).T
 
 
 def _name(product: tuple[int, ...], terms: tuple[str, ...]) -> str:

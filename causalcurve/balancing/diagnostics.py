@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, side_by_side
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.errors import warn
@@ -14,9 +14,9 @@ def correlations(sample: Sample) -> Array:
     """Each covariate's Pearson correlation with the dose: one row before balancing, one after."""
 
     def sums(rows: Rows) -> tuple[Array, ...]:
-        columns = np.column_stack([sample.dose_scale(rows.dose), sample.covariate_scale(rows.covariates)])
-        weights = np.stack([rows.weight, rows.mass])
-        return weights.sum(axis=1)[:, None], weights @ columns, weights @ columns**2, weights * columns[:, 0] @ columns
+        dose, weights = sample.dose_scale(rows.dose), np.stack([rows.weight, rows.mass])
+        columns = side_by_side(dose, sample.linear_scale(rows.covariates))
+        return weights.sum(axis=1)[:, None], weights @ columns, weights @ columns**2, weights * dose @ columns
 
     total, first, second, crossed = sample.chunks.total(sums)
     mean = first / total

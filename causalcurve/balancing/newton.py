@@ -1,14 +1,11 @@
-"""Exact entropy balancing by Newton steps on the dual, for one set of sampling weights or many at once.
-
-The weights are exp(c'm), where c holds a row's constraints and m minimises mean(s exp(c'm)) - targets'm.
-"""
+"""Exact balance by Newton steps on the dual, for one set of sampling weights or many at once."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalcurve.balancing.constraints import Constraints
-from causalcurve.core.arrays import Array, independent_columns, matvec, weighted_gram
+from causalcurve.balancing.programme import Programme
+from causalcurve.core.arrays import Array, Matrix, independent_columns, matvec, weighted_gram
 from causalcurve.core.rows import PILOT_ROWS
 from causalcurve.core.sample import Sample
 
@@ -17,8 +14,6 @@ FIT_TOLERANCE = 1e-12
 LARGE_FIT_TOLERANCE = 1e-9
 REPLICATE_TOLERANCE = 1e-6
 REDUNDANT_TOLERANCE = 1e-5
-# At a solution the objective is 1 less the weights' entropy, which is at most the log of the largest weight.
-UNBOUNDED = -60
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,48 +25,50 @@ class Solution:
 
 
 class _Dual:
-    def __init__(self, sample: Sample, constraints: Constraints) -> None:
-        self._rows = len(sample)
+    def __init__(self, sample: Sample, programme: Programme) -> None:
+        constraints, self.divergence, self._rows = programme.constraints, programme.divergence, len(sample)
         self._blocks = sample.chunks.map(
-            lambda rows: (constraints(rows), np.atleast_2d(rows.weight)), cells=len(sample) * constraints.size
+            lambda rows: (constraints(rows), np.atleast_2d(rows.weight)), cells=len(sample) * constraints.width
         )
         self.targets = constraints.targets(self._blocks.total(lambda block: block[1] @ block[0]) / self._rows)
 
     def evaluate(self, replicates: Array, multipliers: Array) -> tuple[Array, Array]:
         """The objective and its gradient, which is the imbalance."""
 
-        def sums(block: tuple[Array, Array]) -> Array:
-            columns, weight = block
-            mass = multipliers @ columns.T
-            np.exp(mass, out=mass)
-            mass *= weight if len(replicates) == len(weight) else weight[replicates]
-            return mass @ columns
+        def sums(block: tuple[Matrix, Array]) -> tuple[Array, Array]:
+            columns, base = block[0], block[1] if len(replicates) == len(block[1]) else block[1][replicates]
+            index = multipliers @ columns.T
+            weight = self.divergence.weight(index)
+            potential = np.vecdot(self.divergence.potential(index, weight), base)
+            weight *= base
+            return potential, weight @ columns
 
-        means, targets = self._blocks.total(sums) / self._rows, self.targets[replicates]
-        return means[:, 0] - np.vecdot(targets, multipliers), means - targets
+        (potential, totals), targets = self._blocks.total(sums), self.targets[replicates]
+        return potential / self._rows - np.vecdot(targets, multipliers), totals / self._rows - targets
 
     def hessian(self, replicate: int, multipliers: Array) -> Array:
-        def sums(block: tuple[Array, Array]) -> Array:
-            columns, weight = block
-            return weighted_gram(columns, weight[replicate] * np.exp(columns @ multipliers))
+        def sums(block: tuple[Matrix, Array]) -> Array:
+            columns, base = block
+            weight = self.divergence.weight(columns @ multipliers)
+            return weighted_gram(columns, base[replicate] * weight * self.divergence.response(weight))
 
         return self._blocks.total(sums) / self._rows
 
 
-def solve(sample: Sample, constraints: Constraints, fitted: Solution | None = None) -> Solution:
+def solve(sample: Sample, programme: Programme, fitted: Solution | None = None) -> Solution:
     """Bootstrap replicates start from the `fitted` solution and its Hessian."""
-    dual = _Dual(sample, constraints)
+    dual = _Dual(sample, programme)
     if fitted is not None:
         return _descend(dual, fitted.multipliers[0], fitted.inverse, fitted.independent, REPLICATE_TOLERANCE)
     if len(sample) > 2 * PILOT_ROWS:
         # A subsample's solution saves most of the passes. It fails if the subsample misses a rare category.
-        pilot = solve(replace(sample, rows=sample.local(PILOT_ROWS)), constraints)
+        pilot = solve(replace(sample, rows=sample.local(PILOT_ROWS)), programme)
         if pilot.converged[0]:
             inverse = _invert(dual.hessian(0, pilot.multipliers[0]), pilot.independent)
             solution = _descend(dual, pilot.multipliers[0], inverse, pilot.independent, LARGE_FIT_TOLERANCE)
             if solution.converged[0]:
                 return solution
-    start = np.zeros(constraints.size)
+    start = np.zeros(programme.constraints.size)
     hessian = dual.hessian(0, start)
     independent = independent_columns(hessian)
     return _descend(dual, start, _invert(hessian, independent), independent, FIT_TOLERANCE)
@@ -89,10 +86,12 @@ def _descend(dual: _Dual, start: Array, inverse: Array, independent: Array, tole
         return np.abs(gradients[:, independent]).max(axis=1)
 
     for _ in range(MOST_STEPS):
-        active = np.flatnonzero((imbalance(gradient) > tolerance) & (value > UNBOUNDED) & (length > 1e-18))
+        active = np.flatnonzero(
+            (imbalance(gradient) > tolerance) & (value > dual.divergence.unbounded) & (length > 1e-18)
+        )
         if not len(active):
             break
-        step = -length[active, None] * matvec(inverses[active], gradient[active])
+        step = -length[active, None] * matvec(inverses, gradient)[active]
         new_value, new_gradient = dual.evaluate(active, multipliers[active] + step)
         rounding = 1e-14 * (1 + np.abs(multipliers[active]).sum(axis=1))
         better = new_value <= value[active] + 1e-4 * np.vecdot(gradient[active], step) + rounding
@@ -100,7 +99,8 @@ def _descend(dual: _Dual, start: Array, inverse: Array, independent: Array, tole
 
         moved, step, new_gradient = active[better], step[better], new_gradient[better]
         slow = moved[imbalance(new_gradient) > 0.5 * imbalance(gradient[moved])]
-        inverses[moved] = _bfgs(inverses[moved], step, new_gradient - gradient[moved])
+        for replicate, taken, change in zip(moved, step, new_gradient - gradient[moved], strict=True):
+            _bfgs(inverses[replicate], taken, change)
         multipliers[moved] += step
         value[moved], gradient[moved] = new_value[better], new_gradient
         for replicate in slow:
@@ -113,13 +113,12 @@ def _descend(dual: _Dual, start: Array, inverse: Array, independent: Array, tole
 def _invert(hessian: Array, independent: Array) -> Array:
     block = np.ix_(independent, independent)
     inverse = np.zeros_like(hessian)
-    inverse[block] = np.linalg.inv(hessian[block] + np.diag(1e-13 * np.diag(hessian)[independent] + 1e-100))
+    inverse[block] = np.linalg.inv(hessian[block] + np.diag(1e-13 * np.diag(hessian)[independent] + 1e-14))
     return inverse
 
 
-def _bfgs(inverses: Array, step: Array, change: Array) -> Array:
-    curvature = np.vecdot(step, change)
-    scaled = step / np.where(curvature > 0, curvature, np.inf)[:, None]
-    image = matvec(inverses, change)
-    half = scaled[:, :, None] * ((curvature + np.vecdot(change, image))[:, None] / 2 * scaled - image)[:, None, :]
-    return inverses + half + half.swapaxes(1, 2)
+def _bfgs(inverse: Array, step: Array, change: Array) -> None:
+    if (curvature := step @ change) > 0:
+        image = inverse @ change
+        pair = np.array([step / curvature, (1 + change @ image / curvature) / 2 * step - image])
+        inverse += pair.T @ pair[::-1]

@@ -2,12 +2,14 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from causalcurve.balancing.constraints import Constraints
-from causalcurve.core.arrays import Array, independent_columns, weighted_gram
+from causalcurve.balancing.divergences import ENTROPY, STABLE_FLOOR, Divergence
+from causalcurve.core.arrays import Array, Matrix, dense, independent_columns, scale_rows, weighted_gram
 from causalcurve.core.rows import Rows, is_drawn
 from causalcurve.core.sample import Sample
 from causalcurve.errors import BalanceError, CausalCurveError, listing
@@ -16,7 +18,6 @@ MOST_CELLS = 30_000_000
 DIAGNOSIS_ROWS = 10_000
 ACCURACY = 1e-6
 MOST_TIGHTENINGS = 10
-STABLE_FLOOR = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class Programme:
     """The weights nearest to 1 that keep the constraints' means, and hold each covariance within its bound."""
 
     constraints: Constraints
-    divergence: Literal["entropy", "variance"]
+    divergence: Divergence
     tolerance: float = 0
     max_weight: float | None = None
 
@@ -39,8 +40,10 @@ class Programme:
             if weights is None:
                 break
             columns, share = self.constraints(sample.rows), sample.rows.weight * weights / len(sample)
-            spreads = np.sqrt(share @ columns**2)
-            allowed = self.tolerance * spreads[1] * spreads[self.constraints.crossed]
+            squares = share @ columns**2
+            allowed = self.tolerance * np.sqrt(
+                squares[1] * (squares[self.constraints.crossed] - self.constraints.means**2)
+            )
             if (np.abs(share @ columns[:, self.constraints.correlations]) <= allowed + ACCURACY * (bounds == 0)).all():
                 return weights, bounds
             bounds = np.minimum(bounds, 0.998 * allowed)
@@ -53,27 +56,27 @@ class Programme:
     def solve_within(self, sample: Sample, bounds: Array) -> Array | None:
         import cvxpy as cp
 
-        if len(sample) * self.constraints.size > MOST_CELLS:
+        if len(sample) * self.constraints.width > MOST_CELLS:
             raise CausalCurveError(
                 f"cvxpy is limited to {MOST_CELLS:,} cells, and this programme has {len(sample):,} rows by "
-                f'{self.constraints.size:,} constraints. Exact entropy balancing ("ebal" with its defaults) scales.'
+                f"{self.constraints.size:,} constraints. Exact balance, with no tolerance or max_weight, scales."
             )
         columns, base = self.constraints(sample.rows), sample.rows.weight
         totals = self.constraints.targets(base @ columns / len(base)) * len(base)
         slack = np.zeros(self.constraints.size)
         slack[self.constraints.correlations] = bounds * len(base)
         loose = slack > 0
-        exact = ~loose & independent_columns(weighted_gram(columns * ~loose, base))
+        exact = ~loose & independent_columns(weighted_gram(columns, base) * np.outer(~loose, ~loose))
 
         weights = cp.Variable(len(base))
-        sums = columns.T * base
+        sums = scale_rows(columns, base).T
         rules = [sums[exact] @ weights == totals[exact]]
         if loose.any():
             gap = cp.Variable(loose.sum(), bounds=[-slack[loose], slack[loose]])
             rules.append(sums[loose] @ weights - totals[loose] == gap)
         if self.max_weight is not None:
             rules.append(weights <= self.max_weight)
-        if self.divergence == "entropy":
+        if self.divergence == ENTROPY:
             distance = -base @ cp.entr(weights)
         else:
             distance = cp.sum_squares(cp.multiply(np.sqrt(base), weights - 1))
@@ -113,7 +116,7 @@ class Programme:
             f"{listing(blocking)}. {self._remedy(f'a tolerance well above {worst.value:.2g}')}"
         )
 
-    def _diagnosis_rows(self, sample: Sample) -> tuple[Array, Array, Array]:
+    def _diagnosis_rows(self, sample: Sample) -> tuple[Matrix, Array, Array]:
         """All rows, or of many rows: a random selection, each column's extremes, and their mean as one more row."""
         size = len(sample)
         means = sample.chunks.total(lambda rows: rows.weight @ self.constraints(rows)) / size
@@ -122,17 +125,21 @@ class Programme:
             return self.constraints(rows), rows.weight / size, means
 
         def telling(rows: Rows) -> Rows:
-            columns = self.constraints(rows)
+            columns = dense(self.constraints(rows))
             extremes = rows[np.union1d(columns.argmin(axis=0), columns.argmax(axis=0))]
             return Rows.join([extremes, rows.some(DIAGNOSIS_ROWS // 2, size)])
 
         rows = Rows.join(sample.chunks.collect(telling))
-        columns = self.constraints(rows)
+        columns = dense(self.constraints(rows))
         kept = np.union1d(
             np.flatnonzero(is_drawn(rows.position, DIAGNOSIS_ROWS / 2 / size)),
             [columns.argmin(axis=0), columns.argmax(axis=0)],
         )
-        return np.vstack([columns[kept], means]), np.r_[rows.weight[kept] / rows.weight[kept].sum(), 1], means
+        return (
+            sparse.csr_array(np.vstack([columns[kept], means])),
+            np.r_[rows.weight[kept] / rows.weight[kept].sum(), 1],
+            means,
+        )
 
     def _remedy(self, tolerance: str) -> str:
         cap = "" if self.max_weight is None else "raise max_weight, "

@@ -7,11 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.arrays import Array, Matrix, dense, scale_rows, side_by_side, weighted_gram
 from causalcurve.core.doses import Doses
 from causalcurve.core.linear import LinearDesign
 from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample, Scale
+from causalcurve.core.sample import Sample
+from causalcurve.core.warp import Warp
 from causalcurve.errors import BalanceError
 from causalcurve.inference.influence import Linearised
 from causalcurve.inference.resampling import reweigh_each
@@ -22,42 +23,42 @@ MIXTURE_NODES = 50
 
 @dataclass(frozen=True, eq=False)
 class NormalRatio:
-    """Parameters, for the standardised dose: its regression, the log of the residual sd, its mean, its log sd."""
+    """Parameters, for the warped dose: its regression, the log of the residual sd, its mean, its log sd."""
 
     design: LinearDesign
-    dose_scale: Scale
+    warp: Warp
     parameters: Array
-    solve: Callable[[Sample, LinearDesign], "NormalRatio"]
+    solve: Callable[[Sample, LinearDesign, Warp], "NormalRatio"]
     balancing: bool = False  # the regression is chosen to balance, rather than by least squares
     log_numerator: Callable[[Array], Array] | None = None
     batched = False
 
-    def _parts(self, rows: Rows) -> tuple[Array, Array, Array]:
+    def parts(self, rows: Rows) -> tuple[Matrix, Array, Array]:
         """The design, then the dose's standardised distance from its regression and from its mean."""
-        design, dose = self.design(rows.covariates), self.dose_scale(rows.dose)
+        design, dose = self.design(rows.covariates), self.warp(rows.dose)
         log_sd, mean, log_spread = self.parameters[-3:]
         return design, (dose - design @ self.parameters[:-3]) / np.exp(log_sd), (dose - mean) / np.exp(log_spread)
 
     def weights(self, rows: Rows) -> Array:
-        _, residual, centred = self._parts(rows)
+        _, residual, centred = self.parts(rows)
         numerator = -(centred**2) / 2 - self.parameters[-1]
         if self.log_numerator:
-            numerator = self.log_numerator(self.dose_scale(rows.dose))
+            numerator = self.log_numerator(self.warp(rows.dose))
         return np.exp(np.minimum(numerator + residual**2 / 2 + self.parameters[-3], 100))
 
     def linearise(self, rows: Rows) -> Linearised:
-        design, residual, centred = self._parts(rows)
+        design, residual, centred = self.parts(rows)
         weight, (sd, _, spread) = rows.weight, np.exp(self.parameters[-3:])
-        log_gradient = np.column_stack(
-            [design * (-residual / sd)[:, None], 1 - residual**2, centred / spread, centred**2 - 1]
+        log_gradient = side_by_side(
+            scale_rows(design, -residual / sd), 1 - residual**2, centred / spread, centred**2 - 1
         )
         first = rows.mass * centred if self.balancing else weight * residual
-        equations = np.column_stack([design * first[:, None], *(weight * [residual**2 - 1, centred, centred**2 - 1])])
+        equations = side_by_side(scale_rows(design, first), *(weight * [residual**2 - 1, centred, centred**2 - 1]))
 
         def jacobian() -> Array:
             slopes = np.zeros((len(self.parameters),) * 2)
             if self.balancing:
-                slopes[:-3] = equations[:, :-3].T @ log_gradient
+                slopes[:-3] = dense(equations[:, :-3].T @ log_gradient)
                 slopes[:-3, -2] -= rows.mass @ design / spread
                 slopes[:-3, -1] -= first @ design
             else:
@@ -68,46 +69,38 @@ class NormalRatio:
             )
             return slopes
 
-        return Linearised(equations, log_gradient, jacobian)
+        return Linearised.of(equations, log_gradient, jacobian)
 
     def refit(self, replicates: Sample) -> Sample:
         def weigh(sample: Sample) -> Array | None:
             with suppress(BalanceError):
-                return sample.chunks.stack(self.solve(sample, self.design).weights)
+                return sample.chunks.stack(self.solve(sample, self.design, self.warp).weights)
             return None
 
         return reweigh_each(replicates, weigh)
 
 
-def _least_squares(sample: Sample, design: LinearDesign) -> NormalRatio:
-    def products(rows: Rows) -> Array:
-        return weighted_gram(np.column_stack([design(rows.covariates), sample.dose_scale(rows.dose)]), rows.weight)
-
-    gram = sample.chunks.total(products) / len(sample)
-    slopes = np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
-    residual_variance, variance = gram[-1, -1] - slopes @ gram[:-1, -1], gram[-1, -1] - gram[0, -1] ** 2
-    parameters = np.r_[slopes, np.log(residual_variance) / 2, gram[0, -1], np.log(variance) / 2]
-    return NormalRatio(design, sample.dose_scale, parameters, _least_squares)
+def _least_squares(sample: Sample, design: LinearDesign, warp: Warp) -> NormalRatio:
+    slopes, (mean, variance, left) = design.regress(sample, warp)
+    return NormalRatio(design, warp, np.r_[slopes, np.log(left) / 2, mean, np.log(variance) / 2], _least_squares)
 
 
-def textbook_ratio(sample: Sample, design: LinearDesign) -> NormalRatio:
+def textbook_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalRatio:
     """Both variances are the unbiased ones."""
-    ratio, rows = _least_squares(sample, design), sample.repeats
+    ratio, rows = _least_squares(sample, design, warp), sample.repeats
     ratio.parameters[[-3, -1]] += np.log(rows / (rows - np.array([design.size, 1]))) / 2
     return replace(ratio, solve=textbook_ratio)
 
 
-def mixture_ratio(sample: Sample, design: LinearDesign) -> NormalRatio:
+def mixture_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalRatio:
     """The numerator is the average of all rows' densities, which is the dose's own density under the model."""
     from scipy.special import logsumexp
 
-    ratio = _least_squares(sample, design)
+    ratio = _least_squares(sample, design, warp)
     expected = sample.chunks.stack(lambda rows: design(rows.covariates) @ ratio.parameters[:-3])
     means = Doses.of(expected, sample.rows.weight).binned(MIXTURE_BINS)
-    nodes, log_sd = (
-        sample.dose_scale(np.linspace(sample.doses.low, sample.doses.high, MIXTURE_NODES)),
-        ratio.parameters[-3],
-    )
+    low, high = warp(sample.doses.values[[0, -1]])
+    nodes, log_sd = np.linspace(low, high, MIXTURE_NODES), ratio.parameters[-3]
     exponents = -(((nodes[:, None] - means.values) / np.exp(log_sd)) ** 2) / 2
     log_density = logsumexp(exponents, axis=1, b=means.mass / len(sample)) - log_sd
     return replace(ratio, solve=mixture_ratio, log_numerator=partial(_interpolate_density, nodes, log_density))
@@ -122,31 +115,43 @@ def _interpolate_density(nodes: Array, log_density: Array, dose: Array) -> Array
     return np.clip(cubic, rough - 1, rough + 1)
 
 
-def balancing_ratio(sample: Sample, design: LinearDesign) -> NormalRatio:
+def balancing_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalRatio:
     """The regression under whose weights the dose is uncorrelated with every covariate."""
     from scipy.optimize import root
 
-    start = replace(_least_squares(sample, design), solve=balancing_ratio, balancing=True)
+    start = replace(_least_squares(sample, design, warp), solve=balancing_ratio, balancing=True)
 
-    def imbalance(free: Array) -> tuple[Array, Array]:
+    def ratio_at(free: Array) -> NormalRatio:
+        return replace(start, parameters=np.r_[free, start.parameters[-2:]])
+
+    def imbalance(free: Array, *, jacobian: bool = False) -> Array:
         """The balance equations are taken relative to the weights' total, which shrinking every weight cannot lower."""
-        ratio = replace(start, parameters=np.r_[free, start.parameters[-2:]])
+        ratio = ratio_at(free)
 
         def sums(rows: Rows) -> tuple[Array, ...]:
             rows = replace(rows, balancing=ratio.weights(rows))
+            columns, residual, centred = ratio.parts(rows)
+            own = np.r_[rows.mass * centred @ columns, rows.weight @ (residual**2 - 1)], rows.mass.sum()
+            if not jacobian:
+                return own
             linear = ratio.linearise(rows)
-            return linear.equations.sum(axis=0), linear.jacobian(), rows.mass.sum(), rows.mass @ linear.log_gradient
+            return *own, linear.jacobian(), linear.response(rows.mass)
 
-        equations, jacobian, total, growth = sample.chunks.total(sums)
-        jacobian[:-3] -= np.outer(equations[:-3], growth / total)
+        equations, total, *derivatives = sample.chunks.total(sums)
         totals = np.r_[np.full(design.size, total), len(sample)]
-        return equations[:-2] / totals, jacobian[:-2, :-2] / totals[:, None]
+        if not jacobian:
+            return equations / totals
+        slopes, growth = derivatives
+        slopes[:-3] -= np.outer(equations[:-1], growth / total)
+        return slopes[:-2, :-2] / totals[:, None]
 
     with np.errstate(all="ignore"):
         for solver in ("hybr", "lm"):
-            found = root(imbalance, start.parameters[:-2], jac=True, method=solver, tol=1e-12)
+            found = root(
+                imbalance, start.parameters[:-2], jac=partial(imbalance, jacobian=True), method=solver, tol=1e-12
+            )
             if np.abs(found.fun).max() < 1e-8:
-                return replace(start, parameters=np.r_[found.x, start.parameters[-2:]])
+                return ratio_at(found.x)
     worst = [sample.ledger.dose, *np.array(sample.terms)[design.kept]][np.abs(found.fun[:-1]).argmax()]
     raise BalanceError(
         f"Balance cannot be reached: no normal model of the dose gives weights that balance {worst}. "

@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 
 from causalcurve.balancing import newton
-from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.programme import Programme
-from causalcurve.core.arrays import Array, independent_columns, weighted_gram
+from causalcurve.core.arrays import Array, scale_rows, weighted_gram
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import Linearised, Weighting
@@ -18,88 +17,76 @@ AT_BOUND = 1e-5
 
 
 def balance(sample: Sample, programme: Programme, *, fast: bool) -> Weighting:
-    """`fast` allows Newton steps, which only exact entropy balancing can take."""
+    """`fast` allows Newton steps, which only exact balance can take."""
     if fast:
-        solution = newton.solve(sample, programme.constraints)
+        solution = newton.solve(sample, programme)
         if solution.converged[0]:
-            return _Exact(programme.constraints, solution)
+            return _Exact(programme, solution)
         programme.refuse_if_infeasible(sample)
     weights, bounds = programme.solve(sample)
-    return _Approximate.of(sample, programme, weights, bounds)
+    constraints = programme.constraints
+    achieved = sample.rows.weight * weights @ constraints(sample.rows)[:, constraints.correlations] / len(sample)
+    return _Approximate(programme, weights, bounds, achieved)
 
 
-def _tilt(constraints: Constraints, multipliers: Array, rows: Rows) -> Array:
-    return np.exp(multipliers @ constraints(rows).T)
+def _weights(programme: Programme, multipliers: Array, rows: Rows) -> Array:
+    return programme.divergence.weight(multipliers @ programme.constraints(rows).T)
 
 
-def _equations(constraints: Constraints, columns: Array, rows: Rows) -> Array:
-    """Each row's part in the imbalance. Means are matched to the sample's own, so their targets vary with it."""
-    equations = columns * (rows.weight * (rows.balancing - 1))[:, None]
-    np.multiply(columns[:, constraints.correlations], rows.mass[:, None], out=equations[:, constraints.correlations])
-    return equations
+def _linearised(programme: Programme, rows: Rows, binding: Array, achieved: Array | None = None) -> Linearised:
+    """To first order, bounds that bind act as equalities, and weights at a limit do not move."""
+    constraints, columns = programme.constraints, programme.constraints(rows)
+    response = programme.divergence.response(rows.balancing)
+    response *= rows.balancing < (programme.max_weight or np.inf) - AT_BOUND
+
+    def equations(loadings: Array) -> Array:
+        values = constraints.imbalance(columns, rows, loadings)
+        return (
+            values
+            if achieved is None
+            else values - np.outer(rows.weight, achieved @ loadings[constraints.correlations])
+        )
+
+    return Linearised(
+        equations,
+        lambda values: columns.T @ scale_rows(values, response),
+        lambda: weighted_gram(columns, rows.mass * response) * np.outer(binding, binding),
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class _Exact:
-    constraints: Constraints
+    programme: Programme
     solution: newton.Solution
     batched = True
 
     def weights(self, rows: Rows) -> Array:
-        return _tilt(self.constraints, self.solution.multipliers[0], rows)
+        return _weights(self.programme, self.solution.multipliers[0], rows)
 
     def linearise(self, rows: Rows) -> Linearised:
-        columns = self.constraints(rows)
-        equations, kept = _equations(self.constraints, columns, rows), self.solution.independent
-        if not kept.all():
-            columns, equations = columns[:, kept], equations[:, kept]
-        return Linearised(equations, columns, lambda: weighted_gram(columns, rows.mass))
+        return _linearised(self.programme, rows, self.solution.independent)
 
     def refit(self, replicates: Sample) -> Sample:
-        solution = newton.solve(replicates, self.constraints, self.solution)
-        tilt = partial(_tilt, self.constraints, solution.multipliers[solution.converged])
-        return replicates.replicate(solution.converged).assign(balancing=tilt)
+        solution = newton.solve(replicates, self.programme, self.solution)
+        weights = partial(_weights, self.programme, solution.multipliers[solution.converged])
+        return replicates.replicate(solution.converged).assign(balancing=weights)
 
 
 @dataclass(frozen=True, eq=False)
 class _Approximate:
-    """To first order, bounds that bind act as equalities, and weights at a limit do not move."""
-
     programme: Programme
     values: Array
     bounds: Array
-    binding: Array
     achieved: Array  # the standardised covariances
-    response: Array  # d log weight / d (multipliers' constraints), for each row
     batched = False
-
-    @classmethod
-    def of(cls, sample: Sample, programme: Programme, weights: Array, bounds: Array) -> "_Approximate":
-        constraints = programme.constraints
-        columns, mass = constraints(sample.rows), sample.rows.weight * weights
-        response = 1.0 * (weights < (programme.max_weight or np.inf) - AT_BOUND)
-        if programme.divergence == "variance":
-            response *= (weights > AT_BOUND) / np.maximum(weights, AT_BOUND)
-        achieved = mass @ columns[:, constraints.correlations] / len(sample)
-        binding = np.ones(constraints.size, dtype=bool)
-        binding[constraints.correlations] = np.abs(achieved) >= bounds - AT_BOUND
-        binding &= independent_columns(weighted_gram(columns * binding, mass * response))
-        return cls(programme, weights, bounds, binding, achieved, response)
 
     def weights(self, rows: Rows) -> Array:
         return self.values[rows.position]
 
     def linearise(self, rows: Rows) -> Linearised:
-        constraints = self.programme.constraints
-        columns, response = constraints(rows), self.response[rows.position]
-        equations = _equations(constraints, columns, rows)
-        equations[:, constraints.correlations] -= np.outer(rows.weight, self.achieved)
-        columns = columns[:, self.binding]
-        return Linearised(
-            equations[:, self.binding],
-            columns * response[:, None],
-            lambda: weighted_gram(columns, rows.mass * response),
-        )
+        binding = np.ones(self.programme.constraints.size, dtype=bool)
+        binding[self.programme.constraints.correlations] = np.abs(self.achieved) >= self.bounds - AT_BOUND
+        return _linearised(self.programme, rows, binding, self.achieved)
 
     def refit(self, replicates: Sample) -> Sample:
         return reweigh_each(replicates, lambda sample: self.programme.solve_within(sample, self.bounds))

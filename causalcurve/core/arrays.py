@@ -4,32 +4,66 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array = NDArray[Any]
+Matrix = Any  # an array, or a sparse one of SciPy's
 
 # A column is redundant when earlier ones leave less than this share of its sum of squares.
 REDUNDANT = 1e-11
+PANEL = 64
+
+
+def at_most_two_values(values: Array) -> Any:
+    """Of a vector, or of each column."""
+
+    def at_extremes(part: Array) -> Array:
+        return np.all((part == part.min(axis=0)) | (part == part.max(axis=0)), axis=0)
+
+    columns = values if values.ndim > 1 else values[:, None]
+    # A glance at a few rows rules out nearly every column that has many values.
+    found = at_extremes(columns[:16])
+    found[found] = at_extremes(columns[:, found])
+    return found.reshape(values.shape[1:])
 
 
 def independent_columns(gram: Array) -> Array:
-    """Mark the columns that the columns before them do not span."""
+    """Mark the columns that the columns before them do not span: a Cholesky factorisation that skips the others."""
     scale = np.sqrt(np.diag(gram))
     scale = np.where(scale > 0, scale, 1)
     gram = gram / np.outer(scale, scale)
     factor = np.zeros_like(gram)
     kept = np.zeros(len(gram), dtype=bool)
-    for column in range(len(gram)):
-        left = gram[column:, column] - factor[column:, :column] @ factor[column, :column]
-        if left[0] > REDUNDANT:
-            kept[column] = True
-            factor[column:, column] = left / np.sqrt(left[0])
+    for start in range(0, len(gram), PANEL):
+        panel = slice(start, start + PANEL)
+        gram[start:, panel] -= factor[start:, :start] @ factor[panel, :start].T
+        for column in range(len(gram))[panel]:
+            left = gram[column:, column] - factor[column:, start:column] @ factor[column, start:column]
+            if left[0] > REDUNDANT:
+                kept[column] = True
+                factor[column:, column] = left / np.sqrt(left[0])
     return kept
 
 
-def weighted_gram(columns: Array, weight: Array) -> Array:
+def side_by_side(*blocks: Matrix) -> Matrix:
+    """Vectors and matrices as the columns of one matrix, which is sparse if any of them is."""
+    if not any(map(sparse.issparse, blocks)):
+        return np.column_stack(blocks)
+    return sparse.hstack([sparse.csr_array(block.reshape(block.shape[0], -1)) for block in blocks], format="csr")
+
+
+def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
+    return sparse.diags_array(factors) @ matrix if sparse.issparse(matrix) else matrix * factors[:, None]
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def weighted_gram(columns: Matrix, weight: Array) -> Array:
     """columns' diag(weight) columns, in the symmetric form that BLAS computes at half the cost."""
-    scaled = columns * np.sqrt(weight)[:, None]
-    return scaled.T @ scaled
+    scaled = scale_rows(columns, np.sqrt(weight))
+    return dense(scaled.T @ scaled)
 
 
 def matrix_root(covariance: Array) -> Array:

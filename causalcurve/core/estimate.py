@@ -16,6 +16,8 @@ Shape = Callable[[Array, int], Array]
 # Covariate rows, as the sample holds them, and doses in; each row's mean outcome at each dose out.
 OutcomeModel = Callable[[Array, Array], Array]
 
+MOST_READ = 500
+
 
 @dataclass(frozen=True)
 class Resampling:
@@ -69,6 +71,21 @@ class Stacked:
         return np.vstack([np.empty((0, len(at))), *(part(at, order) for part in self.parts)])
 
 
+def read_sparingly(shape: Shape, at: Array, order: int) -> Array:
+    """For a shape that passes over the rows at each dose. A very long table is interpolated from some of its doses."""
+    if len(at) <= MOST_READ:
+        return shape(at, order)
+    from scipy.interpolate import make_interp_spline
+
+    doses = np.unique(at)
+    if len(doses) <= MOST_READ:
+        return shape(doses, order)[..., doses.searchsorted(at)]
+    by_rank = np.linspace(1, len(doses) - 2, MOST_READ // 2).astype(int)
+    by_value = doses.searchsorted(np.linspace(doses[0], doses[-1], MOST_READ // 2))
+    nodes = doses[np.union1d(by_rank, by_value)]
+    return make_interp_spline(nodes, shape(nodes, order), k=1, axis=-1)(at)
+
+
 @dataclass(frozen=True, eq=False)
 class Differenced:
     """A shape whose slope is the central difference of its values."""
@@ -86,6 +103,9 @@ class Differenced:
         return cls(values, share * float(np.ptp(central)), doses.low, doses.high)
 
     def __call__(self, at: Array, order: int) -> Array:
+        return read_sparingly(self._read, at, order)
+
+    def _read(self, at: Array, order: int) -> Array:
         if not order:
             return self.values(at)
         below, above = np.maximum(at - self.step, self.low), np.minimum(at + self.step, self.high)

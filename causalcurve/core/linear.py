@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, independent_columns, weighted_gram
-from causalcurve.core.sample import Sample, Scale
+from causalcurve.core.arrays import Array, Matrix, independent_columns, side_by_side, weighted_gram
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
+from causalcurve.core.scale import Scale
+from causalcurve.core.warp import Warp
 from causalcurve.errors import CausalCurveError
 
 
 @dataclass(frozen=True, eq=False)
 class LinearDesign:
-    """A constant, then the standardised covariates that the others do not span."""
+    """A constant, then the scaled covariates that the others do not span."""
 
     scale: Scale
     kept: Array
@@ -23,9 +26,9 @@ class LinearDesign:
                 f"A linear model of the dose needs at least two rows a covariate, and there are {len(sample):,} rows "
                 f"for {len(sample.terms):,}. Use fewer covariates, or the default method."
             )
-        scale = sample.covariate_scale
-        gram = sample.chunks.total(lambda rows: weighted_gram(scale(rows.covariates), rows.weight))
-        return cls(scale, independent_columns(gram))
+        every = cls(sample.linear_scale, np.ones(len(sample.terms), dtype=bool))
+        gram = sample.chunks.total(lambda rows: weighted_gram(every(rows.covariates), rows.weight))
+        return cls(every.scale, independent_columns(gram)[1:])
 
     @staticmethod
     def fits(sample: Sample) -> bool:
@@ -35,5 +38,19 @@ class LinearDesign:
     def size(self) -> int:
         return 1 + int(self.kept.sum())
 
-    def __call__(self, covariates: Array) -> Array:
-        return np.column_stack([np.ones(len(covariates)), self.scale(covariates)[:, self.kept]])
+    def __call__(self, covariates: Array) -> Matrix:
+        standard = self.scale(covariates)
+        return side_by_side(np.ones(len(covariates)), standard if self.kept.all() else standard[:, self.kept])
+
+    def regress(self, sample: Sample, warp: Warp) -> tuple[Array, Array]:
+        """The coefficients of the warped dose; and its mean, its variance and that of its residuals."""
+
+        def products(rows: Rows) -> Array:
+            return weighted_gram(side_by_side(self(rows.covariates), warp(rows.dose)), rows.weight)
+
+        gram = sample.chunks.total(products)
+        gram /= gram[0, 0]
+        # The ridge is for part of a sample, which may lack a level.
+        coefficients = np.linalg.solve(gram[:-1, :-1] + 1e-14 * np.eye(self.size), gram[:-1, -1])
+        mean, square = gram[[0, -1], -1]
+        return coefficients, np.array([mean, square - mean**2, max(square - coefficients @ gram[:-1, -1], 1e-16)])

@@ -12,7 +12,7 @@ from causalcurve.core.doses import Doses
 
 CHUNK_ROWS = 2**14
 CHUNK_CELLS = 2**19  # so that a chunk and its temporaries stay in the processor's cache
-FEWEST_CHUNK_ROWS = 2**10
+FEWEST_CHUNK_ROWS = 2**12
 PILOT_ROWS = 100_000
 
 
@@ -54,15 +54,14 @@ class Rows:
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*(np.concatenate(column, axis=0 if n == 2 else -1) for n, column in enumerate(columns)))
+        return cls(*(_joined(field.name, [getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def chunks(self, most: int = CHUNK_ROWS) -> Chunks["Rows"]:
         size = min(most, max(CHUNK_CELLS // (self.covariates.shape[1] + 1), FEWEST_CHUNK_ROWS))
         return Chunks(range(0, len(self), size), lambda start: [self[start : start + size]])
 
     def assign(self, **columns: Callable[["Rows"], Array]) -> "Rows":
-        return replace(self, **{name: self.chunks().stack(function) for name, function in columns.items()})
+        return replace(self, **{name: _joined(name, self.chunks().collect(make)) for name, make in columns.items()})
 
     def replicate(self, index: int | Array) -> "Rows":
         weight, balancing = np.broadcast_arrays(self.weight, self.balancing)
@@ -86,6 +85,10 @@ class Rows:
 
     def doses(self) -> Doses:
         return Doses.of(self.dose, self.weight)
+
+
+def _joined(field: str, parts: Sequence[Array]) -> Array:
+    return np.concatenate(parts, axis=0 if field == "covariates" else -1)
 
 
 def is_drawn(position: Array, share: float) -> Array:

@@ -1,6 +1,6 @@
 """The clean rows that every method works on, and their description."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,52 +12,9 @@ from causalcurve.core.doses import Doses
 from causalcurve.core.family import Family
 from causalcurve.core.keyed import Folds
 from causalcurve.core.rows import CHUNK_CELLS, PILOT_ROWS, Rows
+from causalcurve.core.scale import Scale, SparseScale, Sparsity
 
 CACHE_CELLS = 2**16
-
-
-@dataclass(frozen=True, eq=False)
-class Scale:
-    """Means and standard deviations under the sampling weights."""
-
-    centre: Array
-    spread: Array
-
-    @classmethod
-    def of(cls, columns: Chunks[tuple[Array, Array]]) -> "Scale":
-        """From chunks of values and their weights."""
-        return cls.pooled(columns.collect(lambda chunk: cls.moments(*chunk)))
-
-    @staticmethod
-    def moments(values: Array, weight: Array) -> tuple[float, Array, Array]:
-        """The total weight, the means and the sums of squares about them."""
-        total = weight.sum()
-        centre = weight @ values / total
-        squares = values - centre
-        squares *= squares
-        return total, centre, weight @ squares
-
-    @classmethod
-    def pooled(cls, moments: Sequence[tuple[float, Array, Array]]) -> "Scale":
-        totals, centres, squares = map(np.array, zip(*moments, strict=True))
-        centre = totals @ centres / totals.sum()
-        return cls(centre, np.sqrt((squares.sum(axis=0) + totals @ (centres - centre) ** 2) / totals.sum()))
-
-    def __getitem__(self, index: int | Sequence[int] | slice) -> "Scale":
-        return Scale(self.centre[index], self.spread[index])
-
-    def __call__(self, values: Array) -> Array:
-        centred = values - self.centre
-        centred /= self.spread
-        return centred
-
-    def undo(self, standard: Array) -> Array:
-        return self.centre + self.unit * standard
-
-    @property
-    def unit(self) -> Array:
-        """The spread, but 0 for a constant, whose infinite spread only serves to standardise it."""
-        return np.nan_to_num(self.spread, posinf=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +32,7 @@ class Ledger:
     used: Array  # which of the input's rows are in the sample
     dropped_rows: dict[str, int]  # by cause; a row can have several
     dropped_columns: dict[str, str]  # with the reason
+    absorbed_columns: tuple[str, ...] = ()  # as fixed effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +46,7 @@ class Sample:
     dose_scale: Scale
     outcome_scale: Scale
     covariate_scale: Scale
+    sparsity: Sparsity
     units: int
     repeats: float  # the rows that whole-number sampling weights stand for; otherwise the rows
     shared_units: Array | None = None  # where clusters span groups: each unit's number among those of all groups
@@ -98,6 +57,16 @@ class Sample:
     @property
     def clustered(self) -> bool:
         return self.ledger.cluster is not None
+
+    @property
+    def linear_scale(self) -> Scale:
+        """Of the covariates, for a linear model with a constant. It may give a sparse matrix."""
+        return self.sparsity.kept_by(self.covariate_scale)
+
+    @property
+    def linear_width(self) -> int:
+        """About how many numbers a row takes under `linear_scale`."""
+        return round(2 * self.sparsity.share.sum()) if isinstance(self.linear_scale, SparseScale) else len(self.terms)
 
     @property
     def chunks(self) -> Chunks[Rows]:

@@ -31,13 +31,17 @@ def one_thread(kind: str, rows: int = 0) -> Any:
     return _select(kind).limit(limits=1 if rows < SMALL_ROWS else None)
 
 
+def keep_freed_memory() -> None:
+    """Freeing one large block tells glibc to keep that much, and not to unmap each step's temporaries."""
+    np.empty(KEPT_BYTES, dtype=np.uint8)
+
+
 def on_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator[Any]:
     """The threads that BLAS was allowed take a part each, which spreads the element-wise work too."""
     if len(parts) < FEWEST_SHARED_PARTS:
         yield from map(function, parts)
         return
-    # Freeing one large block tells glibc to keep that much, and not to unmap every part's temporaries.
-    np.empty(KEPT_BYTES, dtype=np.uint8)
+    keep_freed_memory()
     allowed = min((pool["num_threads"] for pool in _select("blas").info()), default=1)
     if allowed == 1:
         yield from map(function, parts)

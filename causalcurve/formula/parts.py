@@ -1,20 +1,22 @@
 """From evaluated rows to a Sample: of all of them, of a range of doses, or of each group."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, at_most_two_values
 from causalcurve.core.family import Family
 from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Ledger, Sample, Scale
+from causalcurve.core.sample import Ledger, Sample
+from causalcurve.core.scale import Scale
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.formula.design import Design
+from causalcurve.formula.effects import Effects
 from causalcurve.formula.groups import InGroup
 from causalcurve.formula.redundancy import redundant_columns
-from causalcurve.formula.roles import at_most_two_values
-from causalcurve.formula.summary import summarise
+from causalcurve.formula.summary import summarise, with_covariates
 
 FEWEST_ROWS = 10
 
@@ -29,6 +31,15 @@ class Part:
     constant: list[int]
     scale: Scale  # of all the design's columns
     untrimmed: Scale | None  # the same, before rows were trimmed by dose
+    effects: Effects | None = None  # which then stand in for some of the kept columns
+
+    def with_effects_absorbed(self) -> "Part":
+        effects, sample = Effects.of(self.sample), self.sample
+        if effects is None:
+            return self
+        absorbed, others = (list(compress(sample.terms, chosen)) for chosen in (effects.absorbed, ~effects.absorbed))
+        sample = replace(sample, ledger=replace(sample.ledger, absorbed_columns=tuple(absorbed)))
+        return replace(self, sample=with_covariates(sample, effects, others + effects.names), effects=effects)
 
     def covariates(self, matrix: Array) -> Array:
         """New rows of the design's columns, as the sample holds them."""
@@ -39,11 +50,14 @@ class Part:
                     f"{self.design.names[column]} was {value:g} in every row of the fit, which never saw another "
                     "value or level. Remove the rows that have one."
                 )
-        return matrix[:, self.kept]
+        return self.effects(matrix[:, self.kept]) if self.effects else matrix[:, self.kept]
 
-    def columns_of(self, variable: str) -> Array:
-        """Which of the sample's covariates were made from a column of the data."""
-        return np.array([variable in self.design.variables[column] for column in self.kept], dtype=bool)
+    def without(self, variable: str) -> Sample:
+        """The sample, less the covariates that were made from a column of the data."""
+        kept = np.array([variable not in self.design.variables[column] for column in self.kept], dtype=bool)
+        if effects := self.effects:
+            kept = np.r_[kept[~effects.absorbed], np.full(len(effects.names), kept[effects.absorbed].all())]
+        return with_covariates(self.sample, lambda values: values[:, kept], list(compress(self.sample.terms, kept)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +118,7 @@ class Draft:
             dose_scale=summary.dose,
             outcome_scale=summary.outcome,
             covariate_scale=summary.covariates[kept],
+            sparsity=summary.sparsity[kept],
             units=units,
             repeats=summary.total_weight if summary.whole_weights else size,
             shared_units=numbers if spanning else None,

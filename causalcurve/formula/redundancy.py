@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causalcurve.core.arrays import REDUNDANT, Array, independent_columns, weighted_gram
+from causalcurve.core.arrays import REDUNDANT, Array, independent_columns, side_by_side, weighted_gram
 from causalcurve.core.rows import Rows
+from causalcurve.core.scale import Scale
 from causalcurve.errors import BalanceError, listing
 from causalcurve.formula.parse import Term
 from causalcurve.formula.summary import Summary
@@ -27,14 +28,14 @@ def redundant_columns(
     if len(names) > min(len(rows) - 3, MOST_SEARCHED):
         return reasons
 
-    def cross_product(chunk: Rows) -> Array:
-        centred = np.empty((len(chunk), len(names) + 1), order="F")
-        np.subtract(chunk.covariates, scale.centre, out=centred[:, :-1])
-        centred[:, -1] = chunk.dose - summary.dose.centre
-        return weighted_gram(centred, chunk.weight)
+    standard = summary.sparsity.kept_by(Scale(scale.centre, np.where(constant, np.inf, scale.spread)))
 
-    varies = np.r_[~constant, True]
-    gram = rows.chunks().total(cross_product) * np.outer(varies, varies)
+    def cross_product(chunk: Rows) -> Array:
+        columns = side_by_side(np.ones(len(chunk)), standard(chunk.covariates), summary.dose(chunk.dose))
+        return weighted_gram(columns, chunk.weight)
+
+    varies, gram = np.r_[~constant, True], rows.chunks().total(cross_product)
+    gram = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:] / gram[0, 0])
     independent = independent_columns(gram)
     if not independent[-1]:
         _refuse_fixed_dose(gram, np.flatnonzero(independent), names, dose)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, at_most_two_values
 from causalcurve.core.family import Binomial, Family, Poisson
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula.frames import refuse_numbers_as_text, tidy_column, truth_values
@@ -110,9 +110,3 @@ def read_clusters(column: pd.Series) -> Array:
     if len(names) < 2:
         raise CausalCurveError(f"cluster={column.name!r} has only one cluster. Standard errors need several.")
     return unit
-
-
-def at_most_two_values(values: Array) -> bool:
-    if len(np.unique(values[:16])) > 2:
-        return False
-    return bool(((values == values.min()) | (values == values.max())).all())

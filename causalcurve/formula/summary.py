@@ -1,13 +1,15 @@
 """Everything about the rows' columns that one pass can learn."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, at_most_two_values
 from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Scale
+from causalcurve.core.sample import Sample
+from causalcurve.core.scale import Scale, Sparsity
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,29 +18,41 @@ class Summary:
     dose: Scale
     outcome: Scale
     two_valued: Array
+    sparsity: Sparsity
     total_weight: float
     whole_weights: bool
 
 
 def summarise(rows: Rows) -> Summary:
-    moments, ends, two_valued, whole = zip(*rows.chunks().collect(_summarise_chunk), strict=True)
-    extremes = np.concatenate(ends)
-    everywhere = np.all(two_valued, axis=0) & _at_extremes(extremes, extremes.min(axis=0), extremes.max(axis=0))
+    moments, ends, chunks_two_valued, nonzero, whole = zip(*rows.chunks().collect(_summarise_chunk), strict=True)
     covariates, dose, outcome = map(Scale.pooled, zip(*moments, strict=True))
-    return Summary(covariates, dose, outcome, everywhere, float(sum(chunk[1][0] for chunk in moments)), all(whole))
+    extremes, total = np.concatenate(ends), float(sum(chunk[1][0] for chunk in moments))
+    two_valued = np.all(chunks_two_valued, axis=0) & at_most_two_values(extremes)
+    low, high = two_valued * np.array([extremes.min(axis=0), extremes.max(axis=0)])
+    usual = np.where(covariates.centre - low > high - covariates.centre, high, low)
+    share = np.divide(
+        np.abs(covariates.centre - usual), high - low, out=np.sum(nonzero, axis=0) / total, where=high > low
+    )
+    return Summary(covariates, dose, outcome, two_valued, Sparsity(usual, share), total, all(whole))
 
 
 def _summarise_chunk(rows: Rows) -> tuple[Any, ...]:
-    values, head = rows.covariates, rows.covariates[:16]
-    extremes = np.array([head.min(axis=0), head.max(axis=0)])
-    # A glance at a few rows rules out nearly every column that has many values.
-    two_valued = _at_extremes(head, *extremes)
-    suspects = values[:, two_valued]
-    extremes[:, two_valued] = suspects.min(axis=0), suspects.max(axis=0)
-    two_valued[two_valued] = _at_extremes(suspects, *extremes[:, two_valued])
+    values = rows.covariates
+    two_valued, extremes = at_most_two_values(values), np.zeros((2, values.shape[1]))
+    extremes[:, two_valued] = (suspects := values[:, two_valued]).min(axis=0), suspects.max(axis=0)
     moments = [Scale.moments(column, rows.weight) for column in (values, rows.dose, rows.outcome)]
-    return moments, extremes, two_valued, (rows.weight == np.round(rows.weight)).all()
+    nonzero = np.count_nonzero(values, axis=0) * rows.weight.mean()
+    return moments, extremes, two_valued, nonzero, (rows.weight == np.round(rows.weight)).all()
 
 
-def _at_extremes(values: Array, low: Array, high: Array) -> Array:
-    return np.all((values == low) | (values == high), axis=0)
+def with_covariates(sample: Sample, make: Callable[[Array], Array], terms: Sequence[str]) -> Sample:
+    """The sample with other covariates, made from each row's own."""
+    sample = sample.assign(covariates=lambda rows: make(rows.covariates))
+    found = summarise(sample.rows)
+    return replace(
+        sample,
+        terms=tuple(terms),
+        two_valued=found.two_valued,
+        covariate_scale=found.covariates,
+        sparsity=found.sparsity,
+    )

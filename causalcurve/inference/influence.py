@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
-from causalcurve.core.arrays import Array, matrix_root
+from causalcurve.core.arrays import Array, Matrix, matrix_root
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
@@ -17,11 +17,20 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Linearised:
-    """How some rows' weights depend on parameters p, which make the sum of `equations` zero."""
+    """How some rows' weights or scores depend on first-stage parameters p, which make a sum of equations zero."""
 
-    equations: Array
-    log_gradient: Array  # d log weight / dp
+    equations: Callable[[Array], Array]  # each row's, times a matrix
+    response: Callable[[Array], Array]  # the sum over rows of (d log weight / dp) x (a row of a matrix)
     jacobian: Callable[[], Array]  # d (sum of these rows' equations) / dp
+
+    @classmethod
+    def of(cls, equations: Matrix, gradient: Matrix, jacobian: Callable[[], Array]) -> "Linearised":
+        return cls(lambda loadings: equations @ loadings, lambda values: gradient.T @ values, jacobian)
+
+
+def first_stage_loadings(response: Array, jacobian: Array) -> Array:
+    """What a row's equations are multiplied by in its influence."""
+    return linalg.lstsq(jacobian.T, response, cond=1e-13, lapack_driver="gelsy")[0]
 
 
 class Weighting(Protocol):
@@ -74,14 +83,14 @@ class Sandwich:
 
         def derivatives(chunk: tuple[Array, Array, Linearised]) -> tuple[Array, Array]:
             _, direct, weights = chunk
-            return weights.log_gradient.T @ direct, weights.jacobian()
+            return weights.response(direct), weights.jacobian()
 
         chunks = sample.chunks.map(
-            lambda rows: (rows.unit, influence(rows), weighting.linearise(rows)), cells=len(sample) * 1024
+            lambda rows: (rows.unit, influence(rows), weighting.linearise(rows)),
+            cells=len(sample) * (100 + 2 * sample.linear_width),
         )
-        response, jacobian = chunks.total(derivatives)
-        loadings = np.linalg.lstsq(jacobian.T, response, rcond=1e-14)[0]
-        return influence_root(sample, chunks, lambda c: (c[0], c[1] - c[2].equations @ loadings))
+        loadings = first_stage_loadings(*chunks.total(derivatives))
+        return influence_root(sample, chunks, lambda c: (c[0], c[1] - c[2].equations(loadings)))
 
 
 def influence_root(sample: Sample, chunks: Chunks[T], influence: Callable[[T], tuple[Array, Array]]) -> Array:

@@ -32,10 +32,7 @@ class Representer:
     @classmethod
     def of(cls, sample: Sample, doses: Doses, basis: NaturalSpline, seed: int) -> "Representer":
         """`doses` are those over which the curve is smoothed."""
-        rows = sample.rows
-        most = min(MOST_ROWS, MOST_CELLS // (len(sample.terms) + 1))
-        if len(rows) > most:
-            rows = rows[np.sort(np.random.default_rng(seed).choice(len(rows), most, replace=False))]
+        rows = sample.local(min(MOST_ROWS, MOST_CELLS // (len(sample.terms) + 1)))
         starts = _bin_starts(doses, basis.piles, len(rows))
         bins = np.searchsorted(starts, rows.dose, side="right")
         inflation = np.ones(len(starts) + 1)

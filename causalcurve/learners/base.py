@@ -10,7 +10,8 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Family
 from causalcurve.core.keyed import Folds
-from causalcurve.core.sample import Scale
+from causalcurve.core.rows import is_drawn
+from causalcurve.core.scale import Scale
 from causalcurve.options import Options
 
 
@@ -48,9 +49,7 @@ class Training:
 
     def at_most(self, rows: int) -> "Training":
         """A random subsample, where there are more rows than a learner can use."""
-        if len(self) <= rows:
-            return self
-        return self[np.sort(np.random.default_rng(self.seed).choice(len(self), rows, replace=False))]
+        return self if len(self) <= rows else self[is_drawn(np.arange(len(self)), rows / len(self))]
 
 
 class Model(ABC):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Scale
+from causalcurve.core.scale import Scale
 from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.learners.products import ProductModel, multiply_rows
 from causalcurve.options import check_between, check_whole

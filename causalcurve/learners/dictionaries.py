@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, matvec, weighted_gram
-from causalcurve.core.sample import Scale
+from causalcurve.core.arrays import Array, at_most_two_values, matvec, weighted_gram
+from causalcurve.core.scale import Scale
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.learners.lasso import tuned_lasso
@@ -82,8 +82,7 @@ class _DictionaryLasso(Learner):
 
     def _models(self, training: Training) -> list[Model]:
         """Without each fold in turn, then with all rows."""
-        head = training.covariates[:5000]
-        dictionary = self._dictionary(training, ((head > head.min(axis=0)) & (head < head.max(axis=0))).any(axis=0))
+        dictionary = self._dictionary(training, ~at_most_two_values(training.covariates))
         size = len(dictionary.products)
         if size > MOST_TERMS:
             raise CausalCurveError(f'The dictionary has {size:,} terms, over the limit of {MOST_TERMS:,}. Use "stack".')

@@ -8,8 +8,6 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.doses import Doses
 from causalcurve.core.splines import NaturalSpline
 
-SKEWED = 0.3  # Kelly's skewness
-
 
 class Marginal:
     """With `piles`, the basis has a jump at each pile, straight after the line."""
@@ -18,8 +16,7 @@ class Marginal:
         self.piles = values.piles if piles else np.empty(0)
         self._spline = spline = NaturalSpline(values.without(self.piles).knots(knots), self.piles)
         gram = spline.gram(values.mass / values.mass.sum() @ spline.powers(values.values))
-        low, middle, high = values.without(self.piles).quantile([0.1, 0.5, 0.9])
-        skewed = abs(high + low - 2 * middle) > SKEWED * (high - low) and not values.few
+        skewed = values.without(self.piles).skewed
         places = np.r_[spline.knots, self.piles]
         line, most = (places - spline.knots[0]) / np.ptp(spline.knots), len(values.values)
         self._coefficients = _orthonormal(spline, gram, line, spline.bends(3 if skewed else 2), most)

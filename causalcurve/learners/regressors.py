@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Scale
+from causalcurve.core.scale import Scale
 from causalcurve.core.threads import SMALL_ROWS, one_thread
 from causalcurve.errors import CausalCurveError, import_extra
 from causalcurve.learners.base import Learner, Model, Training
@@ -108,7 +108,8 @@ def _forest(training: Training) -> Any:
     forest = RandomForestRegressor(
         200, min_samples_leaf=leaf, max_features=0.6, max_samples=0.6, n_jobs=-1, random_state=training.seed
     )
-    return forest.fit(training.covariates, training.target, training.weight).set_params(n_jobs=None)
+    training = _repeated_by_weight(training)  # scikit-learn's own use of weights differs between its releases
+    return forest.fit(training.covariates, training.target).set_params(n_jobs=None)
 
 
 def _trees(training: Training) -> Any:

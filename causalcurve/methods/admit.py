@@ -24,7 +24,7 @@ RELAXED = 0.7  # a lasso that predicts best shrinks away some confounding, so th
 
 
 @dataclass(frozen=True, kw_only=True)
-class ADMIT(NetworkMethod):
+class ADMIT(NetworkMethod, name="admit"):
     """A network for the outcome, trained under learned weights that make the covariates alike at all doses.
 
     The default is a small, sparse ensemble whose settings come from held-out loss. ``ADMIT.paper()`` is the authors'

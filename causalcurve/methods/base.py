@@ -8,6 +8,8 @@ from causalcurve.core.estimate import Estimate
 from causalcurve.core.sample import Sample
 from causalcurve.options import Options
 
+METHODS: dict[str, type["Method"]] = {}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -20,9 +22,18 @@ class Run:
 class Method(Options, ABC):
     title: ClassVar[str]
 
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        """`name` is what users pass for the method with its defaults."""
+        if name:
+            METHODS[name] = cls
+
     @property
     def scales_out(self) -> bool:
         """Whether it is made of sums over chunks of rows alone, and so can run on a Dask frame."""
+        return False
+
+    def absorbs_effects(self, sample: Sample) -> bool:
+        """Whether it shrinks or cross-fits, and so needs rare levels as `formula.effects` gives them."""
         return False
 
     @abstractmethod

@@ -42,8 +42,8 @@ class Capped(WeightingMethod):
         cut = brentq(excess, 1e-12 * most, 2 * most)
         return _Cut(weighting, cut, mean(cut))
 
-    def describe(self) -> dict[str, str]:
-        return self.inner.describe()
+    def describe(self, sample: Sample) -> dict[str, str]:
+        return self.inner.describe(sample)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class _Cut:
     def linearise(self, rows: Rows) -> Linearised:
         uncut = self.inner.weights(rows)
         linear = self.inner.linearise(replace(rows, balancing=uncut))
-        return replace(linear, log_gradient=linear.log_gradient * (uncut < self.cut)[:, None])
+        return replace(linear, response=lambda values: linear.response(values * (uncut < self.cut)[:, None]))
 
     def refit(self, replicates: Sample) -> Sample:
         return self.inner.refit(replicates).assign(

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from causalcurve.balancing.ratio import balancing_ratio
 from causalcurve.core.linear import LinearDesign
 from causalcurve.core.sample import Sample
+from causalcurve.core.warp import Warp
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.weighted import WeightingMethod
 
 
 @dataclass(frozen=True, kw_only=True)
-class CBGPS(WeightingMethod):
+class CBGPS(WeightingMethod, name="cbgps"):
     """Normal-density weights whose dose model is fitted so that they remove each covariate's correlation with it.
 
     Unlike entropy balancing, they do not keep the covariates' means.
@@ -31,4 +32,4 @@ class CBGPS(WeightingMethod):
     title = "Covariate balancing propensity score"
 
     def weigh(self, sample: Sample) -> Weighting:
-        return balancing_ratio(sample, LinearDesign.of(sample))
+        return balancing_ratio(sample, LinearDesign.of(sample), Warp.none(sample))

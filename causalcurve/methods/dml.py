@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.doses import WILD
 from causalcurve.core.estimate import Differenced, Estimate, Resampling, Shape
 from causalcurve.core.keyed import Folds
 from causalcurve.core.rows import Rows
@@ -29,7 +30,7 @@ HIGHEST_FLOOR = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
-class ColangeloLee(Method):
+class ColangeloLee(Method, name="dml"):
     """The outcome model's average at a dose, plus the residuals of rows near that dose, divided by their density.
 
     Parameters
@@ -51,7 +52,8 @@ class ColangeloLee(Method):
     density_learner
         A learner for the density, if it is not to be ``learner``.
     guard
-        Floor tiny densities, scale the weights to mean 1, and widen a kernel that holds almost no rows.
+        Floor tiny densities, scale the weights to mean 1, widen a kernel that holds almost no rows, and keep wild
+        doses from widening the rule.
     residuals
         Take each residual at the row's ``"own"`` dose or, as the paper does, at the ``"target"`` dose, which adds
         smoothing bias.
@@ -97,6 +99,9 @@ class ColangeloLee(Method):
         """The published estimator: lasso, MultiGPS, residuals at the target dose, and no guard."""
         recipe: dict[str, Any] = {"learner": "lasso", "density": "multigps", "guard": False, "residuals": "target"}
         return cls(**recipe | options)
+
+    def absorbs_effects(self, sample: Sample) -> bool:
+        return self.guard or sample.clustered  # the paper's recipe has neither
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         outcome = self._fit_outcome(sample, run)
@@ -151,7 +156,10 @@ class ColangeloLee(Method):
     def _bandwidth(self, sample: Sample, outcome: CrossFit, seed: int) -> float:
         if not isinstance(self.bandwidth, str):
             return float(self.bandwidth)
-        rule = float(sample.dose_scale.spread) * len(sample) ** -0.2
+        spread = float(sample.dose_scale.spread)
+        if self.guard and sample.doses.wild:
+            spread = WILD * sample.doses.robust_spread
+        rule = spread * len(sample) ** -0.2
         if self.bandwidth == "rule":
             return self.c * rule
         # Bias and variance are pooled over the doses before their ratio is taken, as the bias can cross zero.

@@ -22,7 +22,7 @@ from causalcurve.options import check_whole
 
 
 @dataclass(frozen=True, kw_only=True)
-class DoublyRobust(Method):
+class DoublyRobust(Method, name="doubly_robust"):
     """The default method. It is right when either its outcome model or its model of the dose is.
 
     Parameters
@@ -50,6 +50,9 @@ class DoublyRobust(Method):
     def __post_init__(self) -> None:
         as_learner(self.learner)
         check_whole("folds", self.folds, 2, 100)
+
+    def absorbs_effects(self, sample: Sample) -> bool:
+        return True
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         learner = as_learner(self.learner)

@@ -11,7 +11,7 @@ from causalcurve.methods.vcnet import fit_targeted
 
 
 @dataclass(frozen=True, kw_only=True)
-class DRNet(NetworkMethod):
+class DRNet(NetworkMethod, name="drnet"):
     """A network with a head for each fifth of the doses, and targeted regularisation. A baseline for `ADMIT`.
 
     It takes numeric outcomes without sampling weights. Its curve jumps between intervals, so its slope has spikes.

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-from causalcurve.balancing.weightings import balance
-from causalcurve.core.sample import Sample
-from causalcurve.inference.influence import Weighting
+from causalcurve.balancing.divergences import ENTROPY
 from causalcurve.methods.moments import MomentBalancing
 from causalcurve.options import check_choice
 
 
 @dataclass(frozen=True, kw_only=True)
-class EntropyBalancing(MomentBalancing):
+class EntropyBalancing(MomentBalancing, name="ebal"):
     """The most even weights under which the dose is uncorrelated with the covariates, and their means are unchanged.
 
     Parameters
@@ -40,6 +38,7 @@ class EntropyBalancing(MomentBalancing):
     """
 
     title = "Entropy balancing"
+    divergence = ENTROPY
 
     solver: str = "auto"
 
@@ -49,8 +48,4 @@ class EntropyBalancing(MomentBalancing):
 
     @property
     def scales_out(self) -> bool:
-        """Newton steps do, and cvxpy does not."""
-        return not self.tolerance and not self.max_weight and self.solver == "auto"
-
-    def weigh(self, sample: Sample) -> Weighting:
-        return balance(sample, self.programme(sample, "entropy"), fast=self.scales_out)
+        return super().scales_out and self.solver == "auto"

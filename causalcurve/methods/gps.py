@@ -12,20 +12,20 @@ from causalcurve.core.chunks import Chunks
 from causalcurve.core.estimate import Differenced, Estimate, Shape
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
-from causalcurve.inference.influence import influence_root
+from causalcurve.inference.influence import first_stage_loadings, influence_root
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners.surface import BasisShape, Block, Surface, SurfaceFit, dose_basis
 from causalcurve.methods.base import Method, Run
 from causalcurve.options import check_choice
 from causalcurve.propensity.blocks import block_balance
-from causalcurve.propensity.choice import Fitter, check_dose_model, fit_dose_model
+from causalcurve.propensity.choice import Fitter, check_dose_model, fit_dose_model, is_learned
 from causalcurve.propensity.models import DoseModel
 
 NUDGE = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
-class HiranoImbens(Method):
+class HiranoImbens(Method, name="gps"):
     """Regress the outcome on the dose and a score from a model of the dose, then average over the rows' scores.
 
     Parameters
@@ -57,6 +57,9 @@ class HiranoImbens(Method):
     def paper(cls) -> "HiranoImbens":
         """A normal dose model and the quadratic surface."""
         return cls(dose_model="normal", surface="quadratic")
+
+    def absorbs_effects(self, sample: Sample) -> bool:
+        return is_learned(self.dose_model)
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         model, fitter = fit_dose_model(self.dose_model, sample, run.seed)
@@ -92,16 +95,15 @@ def _two_stage_root(
         assert first_stage
         base = influence(rows, parameters)
         location, spread = (influence(rows, parameters + nudge) - base for nudge in NUDGE * np.eye(2))
-        return np.vstack([first_stage.log_gradient.T @ location, spread.sum(axis=0)]) / NUDGE, first_stage.jacobian()
+        return np.vstack([first_stage.response(location), spread.sum(axis=0)]) / NUDGE, first_stage.jacobian()
 
-    loadings = None
+    loadings = np.empty(0)
     if model.linearise(sample.rows[:1]):
-        response, jacobian = chunks.total(derivatives)
-        loadings = np.linalg.lstsq(jacobian.T, response, rcond=1e-14)[0]
+        loadings = first_stage_loadings(*chunks.total(derivatives))
 
     def complete(rows: Rows) -> tuple[Array, Array]:
         values, first_stage = influence(rows, model.parameters(rows)), model.linearise(rows)
-        return rows.unit, values - first_stage.equations @ loadings if first_stage else values
+        return rows.unit, values - first_stage.equations(loadings) if first_stage else values
 
     return influence_root(sample, chunks, complete)
 
@@ -148,9 +150,8 @@ class _Quadratic:
 
     def __init__(self, sample: Sample, model: DoseModel) -> None:
         self._sample, self._model = sample, model
-        self._typical = sample.chunks.total(
-            lambda rows: np.exp(model.log_likelihood(rows)) @ rows.dose**model.logged
-        ) / len(sample)
+        total = sample.chunks.total(lambda rows: model.score(rows.dose[:, None], rows, model.parameters(rows)).sum())
+        self._typical = total / len(sample)
 
         def products(rows: Rows) -> Array:
             return weighted_gram(np.column_stack(self._features(rows, model.parameters(rows))), rows.weight)
@@ -162,14 +163,14 @@ class _Quadratic:
 
     def _features(self, rows: Rows, parameters: Array) -> tuple[Array, Array]:
         """The quadratic's terms at the rows' own doses, and the centred outcome."""
-        score = self._model.density(rows.dose[:, None], rows, parameters)[:, 0] / self._typical
+        score = self._model.score(rows.dose[:, None], rows, parameters)[:, 0] / self._typical
         return _terms(
             self._sample.dose_scale(rows.dose), score, score**2
         ).T, rows.outcome - self._sample.outcome_scale.centre
 
     def _mean_terms(self, at: Array) -> Array:
         def sums(rows: Rows) -> Array:
-            score = self._model.density(at[None], rows, self._model.parameters(rows)) / self._typical
+            score = self._model.score(at[None], rows, self._model.parameters(rows)) / self._typical
             return np.array([rows.weight @ score, rows.weight @ score**2])
 
         return _terms(self._sample.dose_scale(at), *self._sample.chunks_for(len(at)).total(sums) / len(self._sample))
@@ -185,7 +186,7 @@ class _Quadratic:
         def influence(rows: Rows, parameters: Array) -> Array:
             (terms, outcome), density = (
                 self._features(rows, parameters),
-                self._model.density(at[None], rows, parameters),
+                self._model.score(at[None], rows, parameters),
             )
             values = (terms * (outcome - terms @ slopes)[:, None]) @ loadings - mean
             values += density * (linear + square * density)

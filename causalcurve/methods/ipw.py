@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from causalcurve.balancing.ratio import mixture_ratio, textbook_ratio
 from causalcurve.core.linear import LinearDesign
 from causalcurve.core.sample import Sample
+from causalcurve.core.warp import Warp
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.weighted import WeightingMethod
 from causalcurve.options import check_choice
@@ -13,7 +14,7 @@ _RATIOS = {"mixture": mixture_ratio, "normal": textbook_ratio}
 
 
 @dataclass(frozen=True, kw_only=True)
-class IPW(WeightingMethod):
+class IPW(WeightingMethod, name="ipw"):
     """Weights that divide by the dose's density under a normal linear model of it.
 
     They have infinite variance once the covariates explain a quarter of the dose's variance.
@@ -22,25 +23,33 @@ class IPW(WeightingMethod):
     ----------
     numerator
         ``"mixture"`` is the average of the rows' densities, as in WeightIt. ``"normal"`` is one normal density.
+    transform
+        Model a skewed dose by its logarithm, and draw wild doses in. If false, the dose is taken as it is.
     smoother
         As in `EntropyBalancing`.
 
     Examples
     --------
     >>> IPW(numerator="normal")
-    IPW(smoother='spline', numerator='normal')
+    IPW(smoother='spline', numerator='normal', transform=True)
     """
 
     title = "Inverse probability weighting"
 
     numerator: str = "mixture"
+    transform: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("numerator", self.numerator, _RATIOS)
+        check_choice("transform", self.transform, (True, False))
 
     def weigh(self, sample: Sample) -> Weighting:
-        return _RATIOS[self.numerator](sample, LinearDesign.of(sample))
+        return _RATIOS[self.numerator](sample, LinearDesign.of(sample), self._warp(sample))
 
-    def describe(self) -> dict[str, str]:
-        return {"Dose model": f"normal and linear, with a {self.numerator} numerator"}
+    def describe(self, sample: Sample) -> dict[str, str]:
+        return {"Dose model": f"normal and linear for the {self._warp(sample).name}, with a {self.numerator} numerator"}
+
+    def _warp(self, sample: Sample) -> Warp:
+        """No transformation makes a pile normal."""
+        return Warp.evening(sample) if self.transform and not len(sample.doses.piles) else Warp.none(sample)

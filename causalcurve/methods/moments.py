@@ -1,17 +1,22 @@
 """The options of the methods that balance moments."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar
 
 from causalcurve.balancing.constraints import Constraints
+from causalcurve.balancing.divergences import Divergence
 from causalcurve.balancing.programme import Programme
+from causalcurve.balancing.weightings import balance
 from causalcurve.core.sample import Sample
+from causalcurve.inference.influence import Weighting
 from causalcurve.methods.weighted import WeightingMethod
 from causalcurve.options import check_between, check_choice, check_whole
 
 
 @dataclass(frozen=True, kw_only=True)
 class MomentBalancing(WeightingMethod):
+    divergence: ClassVar[Divergence]
+
     moments: int = 1
     dose_moments: int = 1
     interactions: bool = False
@@ -27,11 +32,18 @@ class MomentBalancing(WeightingMethod):
         if self.max_weight is not None:
             check_between("max_weight", self.max_weight, 1)
 
-    def programme(self, sample: Sample, divergence: Literal["entropy", "variance"]) -> Programme:
-        constraints = Constraints(sample, self.moments, self.dose_moments, self.interactions)
-        return Programme(constraints, divergence, self.tolerance, self.max_weight)
+    @property
+    def scales_out(self) -> bool:
+        """Newton steps do, and cvxpy does not."""
+        return not self.tolerance and not self.max_weight
 
-    def describe(self) -> dict[str, str]:
+    def weigh(self, sample: Sample) -> Weighting:
+        constraints = Constraints(sample, self.moments, self.dose_moments, self.interactions)
+        return balance(
+            sample, Programme(constraints, self.divergence, self.tolerance, self.max_weight), fast=self.scales_out
+        )
+
+    def describe(self, sample: Sample) -> dict[str, str]:
         parts = {
             f"covariate moments: {self.moments}": True,
             f"dose moments: {self.dose_moments}": True,

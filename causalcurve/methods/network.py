@@ -39,6 +39,9 @@ class NetworkMethod(Method):
         """The published settings, changed by any `options` given."""
         return cls(**cls.paper_options | options)
 
+    def absorbs_effects(self, sample: Sample) -> bool:
+        return not self.published
+
     def refuse_beyond_paper(self, sample: Sample) -> None:
         """The baselines take what their papers took: a numeric outcome, and no sampling weights."""
         ledger = sample.ledger

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Differenced, Estimate, Resampling, Shape
+from causalcurve.core.estimate import Differenced, Estimate, Resampling, Shape, read_sparingly
 from causalcurve.core.sample import Sample
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
@@ -17,7 +17,7 @@ ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of 
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlugIn(Method):
+class PlugIn(Method, name="plugin"):
     """Fit the outcome on the dose and the covariates, and average the predictions at each dose.
 
     Nothing corrects the learner's bias. Intervals come from 50 bootstrap refits, made on first request.
@@ -47,6 +47,9 @@ class PlugIn(Method):
         as_learner(self.learner)
         check_whole("folds", self.folds, 1, 100)
 
+    def absorbs_effects(self, sample: Sample) -> bool:
+        return True
+
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         outcome = self._fit(sample, run)
         return Estimate(
@@ -72,7 +75,7 @@ class PlugIn(Method):
 
 def _average(sample: Sample, outcome: CrossFit) -> Shape:
     mean = partial(_mean_curve, sample, outcome)
-    return mean if outcome.smooth else Differenced.over(sample, mean, ROUGH_STEP)
+    return partial(read_sparingly, mean) if outcome.smooth else Differenced.over(sample, mean, ROUGH_STEP)
 
 
 def _mean_curve(sample: Sample, outcome: CrossFit, at: Array, order: int = 0) -> Array:

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample, Scale
+from causalcurve.core.sample import Sample
+from causalcurve.core.scale import Scale
 from causalcurve.methods.base import Run
 from causalcurve.methods.network import NetworkMethod
 
@@ -16,7 +17,7 @@ BATCH = 128
 
 
 @dataclass(frozen=True, kw_only=True)
-class SCIGAN(NetworkMethod):
+class SCIGAN(NetworkMethod, name="scigan"):
     """A network trained on counterfactual outcomes from a generative adversarial network. A baseline for `ADMIT`.
 
     It takes numeric outcomes without sampling weights.

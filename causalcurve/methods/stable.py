@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-from causalcurve.balancing.weightings import balance
-from causalcurve.core.sample import Sample
-from causalcurve.inference.influence import Weighting
+from causalcurve.balancing.divergences import VARIANCE
 from causalcurve.methods.moments import MomentBalancing
 
 
 @dataclass(frozen=True, kw_only=True)
-class StableBalancing(MomentBalancing):
+class StableBalancing(MomentBalancing, name="stable"):
     """The weights of least variance, and so the largest effective sample, that meet entropy balancing's constraints.
 
     Many can be nearly zero. The options are those of `EntropyBalancing`, without ``solver``.
@@ -23,6 +21,4 @@ class StableBalancing(MomentBalancing):
     """
 
     title = "Stable balancing weights"
-
-    def weigh(self, sample: Sample) -> Weighting:
-        return balance(sample, self.programme(sample, "variance"), fast=False)
+    divergence = VARIANCE

@@ -4,21 +4,21 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.doses import Doses
 from causalcurve.core.estimate import Estimate, Shape
+from causalcurve.core.linear import LinearDesign
 from causalcurve.core.sample import Sample
-from causalcurve.errors import CausalCurveError
+from causalcurve.core.scale import Scale
+from causalcurve.core.warp import Warp
 from causalcurve.inference.resampling import refit_each
 from causalcurve.methods.base import Method, Run
 from causalcurve.options import check_whole
-from causalcurve.propensity.choice import fit_dose_model
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subclassification(Method):
+class Subclassification(Method, name="subclass"):
     """Split the rows by their expected dose, fit a polynomial in the dose within each class, and average the classes.
 
     The expected dose is linear in the covariates, and each class's regression adjusts for it too. Every class is
@@ -29,7 +29,7 @@ class Subclassification(Method):
     classes
         The number of classes, of equal weight.
     degree
-        The degree of the polynomials.
+        The degree of the polynomials. For a skewed dose, they are in its logarithm.
 
     Examples
     --------
@@ -47,34 +47,45 @@ class Subclassification(Method):
         check_whole("degree", self.degree, 1, 6)
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
+        basis = _Polynomial(Warp.evening(sample), sample.doses.piles, min(self.degree, len(sample.doses.values) - 1))
+        curve = partial(self._curve, LinearDesign.of(sample), basis)
         return Estimate(
-            curve=self._curve(sample),
+            curve=curve(sample),
             spread=None,
-            refit=partial(refit_each, self._curve),
+            refit=partial(refit_each, curve),
             freedom=sample.freedom(self.classes * (self.degree + 2)),
+            piles=basis.piles,
             sampling_only=True,
-            facts={"Classes": f"{self.classes}, each with a polynomial of degree {self.degree}"},
+            facts={"Classes": f"{self.classes}, with polynomials of degree {self.degree} in the {basis.warp.name}"},
         )
 
-    def _curve(self, sample: Sample) -> Shape:
-        rows, index = sample.rows, fit_dose_model("normal", sample, seed=0)[0].parameters(sample.rows)[:, 0]
-        member = np.searchsorted(
-            Doses.of(index, rows.weight).quantile(np.arange(1, self.classes) / self.classes), index
-        )
-        degree, average = min(self.degree, len(sample.doses.values) - 1), np.zeros(1)
+    def _curve(self, design: LinearDesign, basis: "_Polynomial", sample: Sample) -> Shape:
+        slopes, rows = design.regress(sample, basis.warp)[0], sample.rows
+        index = sample.chunks.stack(lambda part: design(part.covariates) @ slopes)
+        member = Doses.of(index, rows.weight).quantile(np.arange(1, self.classes) / self.classes).searchsorted(index)
+        columns = np.column_stack([basis(rows.dose, 0), index, sample.outcome_scale(rows.outcome)])
+        overall, coefficients = weighted_gram(columns, rows.weight), np.zeros(columns.shape[1] - 2)
         for number in np.unique(member):
-            part, score = rows[member == number], index[member == number]
-            if len(np.unique(part.dose)) <= degree or len(part) <= degree + 2:
-                raise CausalCurveError("A class has too few distinct doses. Use fewer classes, or a lower degree.")
-            powers = np.vander(sample.dose_scale(part.dose), degree + 1, increasing=True)
-            design = np.column_stack([powers, score - np.average(score, weights=part.weight)])
-            root = np.sqrt(part.weight)
-            slopes = np.linalg.lstsq(design * root[:, None], sample.outcome_scale(part.outcome) * root, rcond=1e-9)[0]
-            average = average + part.weight.sum() / len(rows) * slopes[:-1]
-        centre, spread = sample.dose_scale.centre, sample.dose_scale.spread
-        standard = Polynomial(average, domain=[centre - spread, centre + spread])
-        return partial(_read, standard * float(sample.outcome_scale.spread) + float(sample.outcome_scale.centre))
+            # A trace of the whole sample settles what a class's own doses cannot, such as the level of a pile.
+            gram = weighted_gram(columns[member == number], rows.weight[member == number]) + 1e-6 * overall
+            fitted = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-12)[0]
+            fitted[0] += fitted[-1] * gram[0, -2] / gram[0, 0]  # at the class's mean index
+            coefficients += fitted[:-1] * gram[0, 0] / overall[0, 0]
+        return partial(_read, basis, coefficients, sample.outcome_scale)
 
 
-def _read(curve: Polynomial, at: Array, order: int) -> Array:
-    return curve.deriv(order)(at)
+@dataclass(frozen=True, eq=False)
+class _Polynomial:
+    warp: Warp
+    piles: Array
+    degree: int
+
+    def __call__(self, dose: Array, order: int) -> Array:
+        powers = np.polynomial.polynomial.polyvander(self.warp(dose), self.degree)
+        if order:
+            powers = np.roll(powers, 1, axis=1) * np.arange(self.degree + 1) * self.warp.slope(dose)[:, None]
+        return np.column_stack([powers, (dose[:, None] == self.piles) * (1 - order)])
+
+
+def _read(basis: _Polynomial, coefficients: Array, scale: Scale, at: Array, order: int) -> Array:
+    return basis(at, order) @ coefficients * scale.spread + (1 - order) * scale.centre

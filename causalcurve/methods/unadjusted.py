@@ -11,7 +11,7 @@ from causalcurve.smoothers.base import Smoother
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unadjusted(Method):
+class Unadjusted(Method, name="unadjusted"):
     """The mean outcome at each dose, with no adjustment. It is causal only if doses were randomised.
 
     Covariates in the formula still decide which rows are complete, and appear in the balance table.

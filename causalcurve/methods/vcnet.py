@@ -42,7 +42,7 @@ def fit_targeted(
 
 
 @dataclass(frozen=True, kw_only=True)
-class VCNet(NetworkMethod):
+class VCNet(NetworkMethod, name="vcnet"):
     """A network whose coefficients are splines in the dose, with targeted regularisation. A baseline for `ADMIT`.
 
     It takes numeric outcomes without sampling weights. ``VCNet.paper()`` has the settings of its authors' simulation.
@@ -78,4 +78,4 @@ class VCNet(NetworkMethod):
             return fit_targeted(self, VaryingHead, sample, run)
         weighted, weighting = self.balance.weighted(sample)
         found = fit_targeted(self, VaryingHead, weighted, run, weighting)
-        return replace(found, facts=found.facts | {"Weights": self.balance.title} | self.balance.describe())
+        return replace(found, facts=found.facts | {"Weights": self.balance.title} | self.balance.describe(sample))

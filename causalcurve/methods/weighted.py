@@ -24,7 +24,7 @@ class WeightingMethod(Method):
     @abstractmethod
     def weigh(self, sample: Sample) -> Weighting: ...
 
-    def describe(self) -> dict[str, str]:
+    def describe(self, sample: Sample) -> dict[str, str]:
         """Lines for the summary."""
         return {}
 
@@ -42,7 +42,7 @@ class WeightingMethod(Method):
             refit=partial(_refit, weighting, smooth.refit),
             resampling=smooth.resampling if weighting.batched else Resampling(),
             weighted=weighted,
-            facts=self.describe() | smooth.facts,
+            facts=self.describe(sample) | smooth.facts,
         )
 
 

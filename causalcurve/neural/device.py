@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.threads import keep_freed_memory
 from causalcurve.errors import CausalCurveError
 
 WARM_UP_STEPS = 3
@@ -34,9 +35,7 @@ def working_on(name: str) -> Iterator[torch.device]:
             if device.type == "cuda":
                 stack.enter_context(torch.cuda.device(device))
             else:
-                # Once a block this large has been freed, glibc stops handing each step's tensors back to the system,
-                # which costs a quarter of the training time in page faults.
-                torch.empty(30 * 2**20, dtype=torch.uint8, device=device)
+                keep_freed_memory()
             yield device
     except (RuntimeError, MemoryError) as error:
         exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)

@@ -9,7 +9,8 @@ from scipy.special import ndtr
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.doses import Doses
-from causalcurve.core.sample import Sample, Scale
+from causalcurve.core.sample import Sample
+from causalcurve.core.scale import Scale
 
 RESOLUTION = 2.0**-16
 PUBLISHED_SIZES = (0.1, 10)
@@ -141,7 +142,7 @@ def _projection(sample: Sample, rng: np.random.Generator) -> tuple[Array, int]:
 
     Also gives the number of components.
     """
-    rows = sample.rows[np.sort(rng.permutation(len(sample))[:MOST_ROWS_SCREENED])]
+    rows = sample.local(MOST_ROWS_SCREENED)
     root = np.sqrt(rows.weight / rows.weight.sum())[:, None]
     columns = sample.covariate_scale(rows.covariates)
     # Columns whose range is many standard deviations, such as rare words, must not steer the components.

@@ -51,7 +51,7 @@ def choose(
     start = network.initial(len(settings), rng)
     state, history = train(network, stage, table, start, weight=weight, settings=settings, rng=rng, shown=shown)
 
-    rows = np.sort(rng.permutation(len(sample))[:MOST_ROWS_SCORED])
+    rows = sample.narrow().local(MOST_ROWS_SCORED).position
     scored, ensemble, shape = table.subset(rows), Ensemble(network, encoding, state, settings), (len(bounds), -1, folds)
     eta, log_weights = ensemble.factual(scored)
     common = log_weights.unflatten(0, shape)[int(np.argmax(bounds))].softmax(-1).nanmean(0)

@@ -19,7 +19,7 @@ JUDGING_ROWS = 20_000
 
 Fitter = Callable[[Sample], DoseModel]
 
-_PARAMETRIC: dict[str, Callable[[Sample, LinearDesign], DoseModel]] = {
+_PARAMETRIC: dict[str, Callable[..., DoseModel]] = {
     "normal": Normal.fit,
     "lognormal": partial(Normal.fit, logged=True),
     "gamma": Gamma.fit,
@@ -29,6 +29,10 @@ _PARAMETRIC: dict[str, Callable[[Sample, LinearDesign], DoseModel]] = {
 def check_dose_model(given: Any) -> None:
     if not _is_density(given) and (isinstance(given, str) or not hasattr(given, "fit")):
         check_choice("dose_model", given, ["auto", *_PARAMETRIC, *LEARNERS])
+
+
+def is_learned(given: Any) -> bool:
+    return given not in _PARAMETRIC if isinstance(given, str) else not _is_density(given)
 
 
 def _is_density(given: Any) -> bool:
@@ -45,31 +49,26 @@ def fit_dose_model(given: Any, sample: Sample, seed: int) -> tuple[DoseModel, Fi
     elif given == "auto":
         return _best(sample, seed)
     else:
-        fitter = partial(_fit_parametric, given, LinearDesign.of(sample))
+        fitter = partial(_PARAMETRIC[given], design=LinearDesign.of(sample))
     return fitter(sample), fitter
 
 
-def _fit_parametric(name: str, design: LinearDesign, sample: Sample) -> DoseModel:
-    return _PARAMETRIC[name](sample, design)
-
-
 def _best(sample: Sample, seed: int) -> tuple[DoseModel, Fitter]:
-    rows = sample.rows[:: 1 + len(sample) // JUDGING_ROWS]
+    rows = sample.local(JUDGING_ROWS)
     fold = sample.folds(FOLDS, seed)[rows.unit]
-    scores: dict[str, float] = {}
+    fitters: dict[float, Fitter] = {}
     # Far from zero, a dose's log is linear in it, and the skewed models are the normal one with rounding errors.
-    for name in _PARAMETRIC if sample.dose_scale.spread > 0.01 * sample.dose_scale.centre else ["normal"]:
-        with suppress(CausalCurveError):  # too many covariates, or a dose that is not positive
-            design, total = LinearDesign.of(sample), 0.0
+    names = _PARAMETRIC if sample.dose_scale.spread > 0.01 * sample.dose_scale.centre else ["normal"]
+    design = LinearDesign.of(sample) if LinearDesign.fits(sample) else None
+    for name in names if design else ():
+        fitter = partial(_PARAMETRIC[name], design=design)
+        with suppress(CausalCurveError):  # a dose that is not positive
+            total = 0.0
             for held in fold == np.unique(fold)[:, None]:
-                model = _fit_parametric(name, design, replace(sample, rows=rows[~held]))
-                total += rows.weight[held] @ model.log_likelihood(rows[held])
-            scores[name] = total
-
-    logged = max(scores.get("lognormal", -np.inf), scores.get("gamma", -np.inf)) > scores.get("normal", np.inf)
-    flexible = partial(LocationScale.fit, learner=as_learner("stack"), seed=seed, logged=logged)
-    model = flexible(sample)
+                total += rows.weight[held] @ fitter(replace(sample, rows=rows[~held])).log_likelihood(rows[held])
+            fitters[total] = fitter
+    model, flexible = fit_dose_model("stack", sample, seed)
     # The kernel density has seen these rows, which is worth about one unit of likelihood for each of its bumps.
-    if rows.weight @ model.log_likelihood(rows) - 4 * len(rows) ** 0.2 > max(scores.values(), default=-np.inf):
+    if rows.weight @ model.log_likelihood(rows) - 4 * len(rows) ** 0.2 > max(fitters, default=-np.inf):
         return model, flexible
-    return fit_dose_model(max(scores, key=scores.__getitem__), sample, seed)
+    return fitters[max(fitters)](sample), fitters[max(fitters)]

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.arrays import Array, Matrix, dense, scale_rows, side_by_side, weighted_gram
 from causalcurve.core.doses import Doses
 from causalcurve.core.linear import LinearDesign
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
+from causalcurve.core.warp import Warp
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.inference.influence import Linearised
 from causalcurve.learners.base import Learner
@@ -24,7 +25,6 @@ DENSITY_NODES = 2048
 
 class DoseModel(ABC):
     name: str
-    logged = False  # the density is that of the log dose
     spread_varies = False
 
     @abstractmethod
@@ -34,17 +34,16 @@ class DoseModel(ABC):
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         """A row for each row. `dose` is one column of the rows' own doses, or one row of doses for them all."""
 
+    def score(self, dose: Array, rows: Rows, parameters: Array) -> Array:
+        """What Hirano and Imbens regress on."""
+        return self.density(dose, rows, parameters)
+
     def linearise(self, rows: Rows) -> Linearised | None:
-        """`log_gradient` here is d location / d coefficients. The last equation is that of a common log spread."""
+        """The gradient here is d location / d coefficients. The last equation is that of a common log spread."""
         return None
 
     def log_likelihood(self, rows: Rows) -> Array:
-        density = self.density(rows.dose[:, None], rows, self.parameters(rows))[:, 0]
-        return np.log(np.maximum(density / rows.dose if self.logged else density, 1e-300))
-
-
-def _transformed(dose: Array, logged: bool) -> Array:
-    return np.log(dose) if logged else dose
+        return np.log(np.maximum(self.density(rows.dose[:, None], rows, self.parameters(rows))[:, 0], 1e-300))
 
 
 def _require_positive(sample: Sample, name: str) -> None:
@@ -56,7 +55,7 @@ def _require_positive(sample: Sample, name: str) -> None:
 
 
 def _linearised(
-    design: Array,
+    design: Matrix,
     rows: Rows,
     score: Array,
     information: Array,
@@ -69,7 +68,9 @@ def _linearised(
         matrix[-1, -1] = rows.weight.sum() * spread_information
         return -matrix
 
-    return Linearised(np.column_stack([design * score[:, None], spread_score]) * rows.weight[:, None], design, jacobian)
+    return Linearised.of(
+        scale_rows(side_by_side(scale_rows(design, score), spread_score), rows.weight), design, jacobian
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,38 +85,32 @@ class _Linear(DoseModel):
 
 @dataclass(frozen=True, eq=False)
 class Normal(_Linear):
-    """The location is in units of `unit`, so that it has the same size in any units of dose."""
-
-    unit: float
-    origin: float
-    logged: bool = False
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "log-normal" if self.logged else "normal"
+    warp: Warp
+    name: str
 
     @classmethod
     def fit(cls, sample: Sample, design: LinearDesign, logged: bool = False) -> "Normal":
-        from statsmodels.regression.linear_model import WLS
-
         if logged:
             _require_positive(sample, "log-normal")
-        rows, dose = sample.rows, _transformed(sample.rows.dose, logged)
-        origin, unit = dose.mean(), dose.std()
-        fit = WLS((dose - origin) / unit, design(rows.covariates), weights=rows.weight, hasconst=True).fit()
-        variance = np.average(fit.resid**2, weights=rows.weight) * sample.repeats / (sample.repeats - design.size)
-        return cls(design, fit.params, np.log(variance + 1e-300) / 2, unit, origin, logged)
+        warp = Warp.log(sample) if logged else Warp.none(sample)
+        coefficients, (_, _, variance) = design.regress(sample, warp)
+        log_spread = np.log(variance * sample.repeats / (sample.repeats - design.size)) / 2
+        return cls(design, coefficients, log_spread, warp, "log-normal" if logged else "normal")
 
     def _standard(self, dose: Array, parameters: Array) -> Array:
-        standard = (_transformed(dose, self.logged) - self.origin) / self.unit - parameters[:, :1]
+        standard = self.warp(dose) - parameters[:, :1]
         standard *= np.exp(-parameters[:, 1:])
         return standard
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
+        return self.score(dose, rows, parameters) * self.warp.slope(dose)
+
+    def score(self, dose: Array, rows: Rows, parameters: Array) -> Array:
+        """As in causaldrf, the density of the log dose, if that is what is normal."""
         exponent = self._standard(dose, parameters)
         exponent *= exponent
         exponent *= -0.5
-        exponent -= parameters[:, 1:] + np.log(self.unit * np.sqrt(2 * np.pi))
+        exponent -= parameters[:, 1:] + np.log(2 * np.pi) / 2
         return np.exp(exponent, out=exponent)
 
     def linearise(self, rows: Rows) -> Linearised:
@@ -140,7 +135,7 @@ class Gamma(_Linear):
         rows, unit = sample.rows, sample.rows.dose.mean()
         model = GLM(
             rows.dose / unit,
-            design(rows.covariates),
+            dense(design(rows.covariates)),
             families.Gamma(families.links.Log()),
             var_weights=rows.weight + 1e-12,
         )
@@ -173,66 +168,54 @@ class LocationScale(DoseModel):
     spread_varies = True
 
     values: Array  # each row's parameters
-    unit: float
-    origin: float
+    warp: Warp
     nodes: Array
     heights: Array
     design: LinearDesign | None
-    logged: bool = False
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "location-scale on the log dose" if self.logged else "location-scale"
+        return f"location-scale for the {self.warp.name}"
 
     @classmethod
-    def fit(
-        cls, sample: Sample, learner: Learner, seed: int, *, logged: bool = False, blur: float = 0
-    ) -> "LocationScale":
-        """`blur` is the least bandwidth of the density, in the dose's units."""
+    def fit(cls, sample: Sample, learner: Learner, seed: int, *, blur: float = 0) -> "LocationScale":
+        """`blur` is the least bandwidth of the density, in the dose's units at its median."""
         from scipy.ndimage import gaussian_filter1d
 
-        training, dose = outcome_training(sample, FOLDS, seed), _transformed(sample.rows.dose, logged)
-        origin, unit = dose.mean(), dose.std()
+        training, warp = outcome_training(sample, FOLDS, seed), Warp.evening(sample)
+        dose, blur = warp(sample.rows.dose), blur * warp.slope(sample.doses.quantile([0.5])).item()
 
         def held_out(target: Array) -> Array:
             fit = CrossFit.of(learner, dose_training(training, target), FOLDS)
             return sample.chunks.stack(lambda rows: fit.predict(rows, with_dose=False))
 
-        location = held_out((dose - origin) / unit)
-        residual = (dose - origin) / unit - location
+        location = held_out(dose)
+        residual = dose - location
         typical = np.abs(residual).mean()
         spread = np.maximum(held_out(np.abs(residual)), 0.2 * typical) + 1e-12
         standard = residual / spread
         low, lower, upper, high = Doses.of(standard, training.weight).quantile([0, 0.25, 0.75, 1])
-        bandwidth = max(0.7 * max(upper - lower, 0.3) * len(sample) ** -0.2, blur / unit / typical)
+        bandwidth = max(0.7 * max(upper - lower, 0.3) * len(sample) ** -0.2, blur / typical)
         heights, edges = np.histogram(
             standard, DENSITY_NODES, (low - 5 * bandwidth, high + 5 * bandwidth), weights=training.weight, density=True
         )
         heights = gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]), mode="constant")
         design = LinearDesign.of(sample) if LinearDesign.fits(sample) else None
-        return cls(
-            np.column_stack([location, np.log(spread)]),
-            unit,
-            origin,
-            (edges[1:] + edges[:-1]) / 2,
-            heights,
-            design,
-            logged,
-        )
+        return cls(np.column_stack([location, np.log(spread)]), warp, (edges[1:] + edges[:-1]) / 2, heights, design)
 
     def parameters(self, rows: Rows) -> Array:
         return self.values[rows.position]
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         spread = np.exp(parameters[:, 1:])
-        standard = ((_transformed(dose, self.logged) - self.origin) / self.unit - parameters[:, :1]) / spread
-        return np.interp(standard, self.nodes, self.heights) / (spread * self.unit)
+        standard = (self.warp(dose) - parameters[:, :1]) / spread
+        return np.interp(standard, self.nodes, self.heights) / spread * self.warp.slope(dose)
 
     def linearise(self, rows: Rows) -> Linearised | None:
         """A learner has no equations. It is taken to respond to a row as a ridge regression on the covariates would."""
         if self.design is None:
             return None
-        residual = (_transformed(rows.dose, self.logged) - self.origin) / self.unit - self.parameters(rows)[:, 0]
+        residual = self.warp(rows.dose) - self.parameters(rows)[:, 0]
         ridge, none = self.design.size * len(rows) / len(self.values), np.zeros(len(rows))
         return _linearised(self.design(rows.covariates), rows, residual, none + 1, none, 1, ridge)
 

@@ -56,7 +56,9 @@ class Analysis:
 
     def spread(self, at: Array, order: int) -> Array:
         shape = self.replicates or self.estimate.spread
-        return np.empty((0, len(at))) if shape is None else shape(at, order)
+        # Residuals are smaller than the errors, by the share of the rows that fixed effects use up.
+        left = 1 - len(self.sample.ledger.absorbed_columns) / len(self.sample)
+        return np.empty((0, len(at))) if shape is None else shape(at, order) / np.sqrt(left)
 
     def bias(self, at: Array, order: int) -> Array:
         return np.empty((0, len(at))) if self.estimate.bias is None else self.estimate.bias(at, order)

@@ -43,8 +43,12 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
 
 
 def about_terms(sample: Sample) -> dict[str, str]:
-    dropped = listing([f"{name} ({why})" for name, why in sample.ledger.dropped_columns.items()], 20)
-    return {"Dropped terms": dropped} if dropped else {}
+    ledger = sample.ledger
+    lines = {
+        "Dropped terms": listing([f"{name} ({why})" for name, why in ledger.dropped_columns.items()], 20),
+        "Fixed effects": listing(ledger.absorbed_columns, 2),
+    }
+    return {name: text for name, text in lines.items() if text}
 
 
 def about_piles(analysis: Analysis) -> dict[str, str]:

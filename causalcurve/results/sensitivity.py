@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Sample, Scale
 from causalcurve.errors import CausalCurveError, listing, suggest
 from causalcurve.inference import critical
 from causalcurve.inference.representer import Representer, resolution
@@ -148,15 +147,14 @@ class Sensitivity(Displayed):
                 basis = resolution(self._doses, self._piles, at, rows[0], np.linalg.norm(rows[1:], axis=0))
                 sample = analysis.sample
             else:
-                basis, sample = self._representer.basis, _without(analysis.sample, analysis.part.columns_of(omitted))
+                basis, sample = self._representer.basis, analysis.part.without(omitted)
             variance = float(np.average(analysis.estimate.residuals(sample) ** 2, weights=sample.rows.weight))
             analysis.cache[key] = variance, Representer.of(sample, self._doses, basis, study.seed)
         return analysis.cache[key]
 
     def _average(self, representer: Representer) -> tuple[Array, Array]:
         slope = replace(self._view, order=1, reference=None)
-        doses = slope.averaging()
-        return slope.rows(doses.values) @ doses.mass, representer(doses.values, 1) @ doses.mass[:, None]
+        return slope.averaged(View.rows), slope.averaged(lambda view, at: representer(at, view.order))[:, None]
 
     def _bounds(self, rows: Array, representer: Array, outcome_share: float, dose_share: float) -> pd.DataFrame:
         values, error = rows[0], np.linalg.norm(rows[1:], axis=0)
@@ -193,14 +191,3 @@ def _robustness(distance: Array, scale: Array) -> Array:
     """The share r at which scale * r / sqrt(1 - r) is the distance."""
     below = distance + np.hypot(distance, 2 * scale)
     return np.divide(2 * distance, below, out=np.zeros_like(below), where=below > 0)
-
-
-def _without(sample: Sample, columns: Array) -> Sample:
-    kept, scale = ~columns, sample.covariate_scale
-    return replace(
-        sample,
-        rows=replace(sample.rows, covariates=sample.rows.covariates[:, kept]),
-        terms=tuple(term for term, keep in zip(sample.terms, kept, strict=True) if keep),
-        two_valued=sample.two_valued[kept],
-        covariate_scale=Scale(scale.centre[kept], scale.spread[kept]),
-    )

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import Doses
 from causalcurve.core.estimate import Shape
 from causalcurve.core.family import Family, Poisson
+from causalcurve.core.splines import NaturalSpline
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference import critical
 from causalcurve.inference.tables import coefficient_table
 from causalcurve.results.grids import read_doses
 from causalcurve.results.study import Study
 
-AVERAGING_DOSES = 256
+AVERAGING_DOSES = 50
 ELASTICITY_STEP = 0.004  # of the range in which most doses lie
 SCALES = ("difference", "ratio", "odds_ratio")
 
@@ -152,21 +152,25 @@ class View:
             raise CausalCurveError("A ratio has no slope here. Use the fit's slope(), or elasticity(semi=True).")
         return replace(self, order=1, reference=None)
 
-    def averaging(self) -> Doses:
-        """The observed doses that have a slope and lie in the grid's range, with shares that sum to 1."""
+    def averaged(self, read: Callable[["View", Array], Array]) -> Array:
+        """A slope's mean over the observed doses that have one and lie in the grid's range.
+
+        Over many doses it is that of a spline through the curve, which takes few readings and loses no step.
+        """
         doses, grid = self.study.sample.doses.without(self.study.piles), self.study.grid
         inside = (grid.min() <= doses.values) & (doses.values <= grid.max())
         if not inside.any():
             raise CausalCurveError("No observed dose with a slope lies in the grid's range. Widen the grid.")
-        doses = doses.where(inside).binned(AVERAGING_DOSES)
-        return Doses(doses.values, doses.mass / doses.mass.sum())
+        doses = doses.where(inside)
+        shares = doses.mass / doses.mass.sum()
+        if len(shares) <= AVERAGING_DOSES:
+            return read(self, doses.values) @ shares
+        spline = NaturalSpline(doses.knots(AVERAGING_DOSES))
+        weights = shares * (doses.values if self.elastic else 1) @ spline.powers(doses.values, 1) @ spline.loadings
+        return read(replace(self, order=0), spline.knots) @ weights
 
     def average(self, term: str, level: float) -> pd.DataFrame:
-        def one(view: View) -> pd.DataFrame:
-            doses = view.averaging()
-            return view.coefficients([term], view.rows(doses.values) @ doses.mass, level)
-
-        return self.by_group(one)
+        return self.by_group(lambda one: one.coefficients([term], one.averaged(View.rows), level))
 
     def _scaled(self, at: Array, order: int, intervals: bool) -> Array:
         if self.scale == "difference":

@@ -1,0 +1,76 @@
+"""Increasing functions of the dose, for models that take it to be about normal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.doses import DECILES_APART
+from causalcurve.core.sample import Sample
+from causalcurve.core.scale import Scale
+
+FENCE = 3  # in robust standard deviations; a dose beyond it is drawn in to within one more
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    name: str
+    function: Callable[[Array], tuple[Array, Array]]  # values and slopes
+    scale: Scale  # of its values over the sample
+
+    @classmethod
+    def none(cls, sample: Sample) -> "Warp":
+        return cls("dose", _identity, sample.dose_scale)
+
+    @classmethod
+    def log(cls, sample: Sample) -> "Warp":
+        return cls._over(sample, "log dose", partial(_shifted_log, 0, 1))
+
+    @classmethod
+    def evening(cls, sample: Sample) -> "Warp":
+        """A shifted logarithm for a skewed dose, and a fence against wild values. Other doses are left alone."""
+        doses = sample.doses.without(sample.doses.piles)
+        if not doses.skewed and not doses.wild:
+            return cls.none(sample)
+        low, middle, high = deciles = doses.quantile([0.1, 0.5, 0.9])
+        first: Callable[[Array], tuple[Array, Array]] = _identity
+        if doses.skewed:
+            side = np.sign(high + low - 2 * middle)
+            edge = sample.doses.low if side > 0 else sample.doses.high
+            # The origin that makes the deciles symmetric about the median, if it lies clear of every dose.
+            origin = middle - (middle - low) * (high - middle) / (high + low - 2 * middle)
+            first = partial(_shifted_log, edge - side * max(side * (edge - origin), 0.01 * (high - low)), side)
+        low, middle, high = first(deciles)[0]
+        return cls._over(sample, "evened dose", partial(_fenced, first, middle, (high - low) / DECILES_APART))
+
+    @classmethod
+    def _over(cls, sample: Sample, name: str, function: Callable[[Array], tuple[Array, Array]]) -> "Warp":
+        return cls(name, function, Scale.pooled([Scale.moments(function(sample.doses.values)[0], sample.doses.mass)]))
+
+    def __call__(self, dose: Array) -> Array:
+        """Standardised."""
+        return self.scale(self.function(dose)[0])
+
+    def slope(self, dose: Array) -> Array:
+        return self.function(dose)[1] / self.scale.spread
+
+
+def _identity(dose: Array) -> tuple[Array, Array]:
+    return dose, np.broadcast_to(1.0, dose.shape)
+
+
+def _shifted_log(origin: float, side: float, dose: Array) -> tuple[Array, Array]:
+    distance = side * (dose - origin)
+    return side * np.log(distance), 1 / distance
+
+
+def _fenced(
+    first: Callable[[Array], tuple[Array, Array]], centre: float, spread: float, dose: Array
+) -> tuple[Array, Array]:
+    values, slopes = first(dose)
+    standard = (values - centre) / spread
+    inside = np.clip(standard, -FENCE, FENCE)
+    squeeze = 1 / (1 + np.abs(standard - inside))
+    return inside + (standard - inside) * squeeze, slopes / spread * squeeze**2
