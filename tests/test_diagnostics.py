@@ -13,6 +13,7 @@ import causalcurve as cc
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.formula.build import build_sample
 from causalcurve.inference.representer import Representer
+from causalcurve.methods.base import METHODS
 
 
 def test_nonlinear_dependence_is_a_canonical_correlation(data):
@@ -92,7 +93,7 @@ def test_trimming_says_how_the_population_changed(data):
 @pytest.mark.parametrize("method", ["ebal", "ipw"])
 def test_capping(method):
     data = confounded(3000)
-    chosen = cc.methods.METHODS[method](smoother=cc.Spline(knots=[-3, 3]))
+    chosen = METHODS[method](smoother=cc.Spline(knots=[-3, 3]))
     plain, capped = (cc.dose_response(FORMULA, data, chosen, cap=cap, progress=False) for cap in (None, 2.5))
     assert capped.weights.max() == pytest.approx(2.5)
     assert np.ptp((capped.weights / plain.weights)[capped.weights < 2.49]) < 1e-9

@@ -10,9 +10,9 @@ from scipy import stats
 from support import AT, FORMULA, confounded, real, refused, shared_file
 
 import causalcurve as cc
-from causalcurve.methods.base import METHODS
 from causalcurve.inference.critical import against_the_best
 from causalcurve.inference.shapes import quadratic_tail
+from causalcurve.methods.base import METHODS
 
 LINE = cc.Unadjusted(smoother=cc.Spline(knots=[-3, 3]))
 

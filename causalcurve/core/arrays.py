@@ -62,6 +62,8 @@ def dense(matrix: Matrix) -> Array:
 
 def weighted_gram(columns: Matrix, weight: Array) -> Array:
     """columns' diag(weight) columns, in the symmetric form that BLAS computes at half the cost."""
+    if len(weight) and weight.min() == weight.max():
+        return dense(columns.T @ columns) * weight[0]
     scaled = scale_rows(columns, np.sqrt(weight))
     return dense(scaled.T @ scaled)
 

@@ -14,8 +14,6 @@ FEW_VALUES = 15
 PILE_SHARE = 0.05
 PILE_OVER_NEIGHBOURS = 3
 SKEWED = 0.3  # Kelly's skewness
-WILD = 1.5  # the standard deviation, over the robust one
-DECILES_APART = 2.563  # the first and the last, in a normal's standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,17 +48,6 @@ class Doses:
     def skewed(self) -> bool:
         low, middle, high = self.quantile([0.1, 0.5, 0.9])
         return abs(high + low - 2 * middle) > SKEWED * (high - low) and not self.few
-
-    @property
-    def robust_spread(self) -> float:
-        """The standard deviation of a normal with the same first and last deciles."""
-        return float(np.ptp(self.quantile([0.1, 0.9]))) / DECILES_APART
-
-    @property
-    def wild(self) -> bool:
-        """Whether a few doses far from the rest set the standard deviation."""
-        variance = float(np.cov(self.values, aweights=self.mass, ddof=0))
-        return not self.few and 0 < (WILD * self.robust_spread) ** 2 < variance
 
     @cached_property
     def cumulative(self) -> Array:

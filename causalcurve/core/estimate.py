@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.doses import Doses
 from causalcurve.core.family import Family
 from causalcurve.core.sample import Sample
+from causalcurve.core.warp import Warp
 
 # Doses and a derivative order (0 or 1) in; one curve, or a row for each of several, out.
 Shape = Callable[[Array, int], Array]
@@ -91,16 +93,15 @@ class Differenced:
     """A shape whose slope is the central difference of its values."""
 
     values: Callable[[Array], Array]
-    step: float
-    low: float
-    high: float
+    warp: Warp
+    step: float  # in the warped dose
+    doses: Doses  # those that have a slope
 
     @classmethod
     def over(cls, sample: Sample, values: Callable[[Array], Array], share: float = 0.01) -> "Differenced":
         """With a step of `share` of the range in which most doses lie."""
-        doses = sample.doses
-        central = doses.spread_quantiles(np.linspace(0.05, 0.95, 19))
-        return cls(values, share * float(np.ptp(central)), doses.low, doses.high)
+        warp, central = Warp.evening(sample), sample.doses.spread_quantiles(np.linspace(0.05, 0.95, 19))
+        return cls(values, warp, share * float(np.ptp(warp(central))), sample.doses)
 
     def __call__(self, at: Array, order: int) -> Array:
         return read_sparingly(self._read, at, order)
@@ -108,7 +109,9 @@ class Differenced:
     def _read(self, at: Array, order: int) -> Array:
         if not order:
             return self.values(at)
-        below, above = np.maximum(at - self.step, self.low), np.minimum(at + self.step, self.high)
+        at = np.clip(at, self.doses.low, self.doses.high)
+        step = self.step / self.warp.slope(at)
+        below, above = np.maximum(at - step, self.doses.low), np.minimum(at + step, self.doses.high)
         values = self.values(np.r_[below, above])
         return (values[..., len(at) :] - values[..., : len(at)]) / (above - below)
 

@@ -1,16 +1,18 @@
 """Increasing functions of the dose, for models that take it to be about normal."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import DECILES_APART
+from causalcurve.core.doses import Doses
 from causalcurve.core.sample import Sample
 from causalcurve.core.scale import Scale
 
+DECILES_APART = 2.563  # the first and the last, in a normal's standard deviations
+WILD = 1.5  # the standard deviation, over the robust one that the deciles give
 FENCE = 3  # in robust standard deviations; a dose beyond it is drawn in to within one more
 
 
@@ -32,9 +34,11 @@ class Warp:
     def evening(cls, sample: Sample) -> "Warp":
         """A shifted logarithm for a skewed dose, and a fence against wild values. Other doses are left alone."""
         doses = sample.doses.without(sample.doses.piles)
-        if not doses.skewed and not doses.wild:
-            return cls.none(sample)
         low, middle, high = deciles = doses.quantile([0.1, 0.5, 0.9])
+        variance = np.cov(doses.values, aweights=doses.mass, ddof=0)
+        wild = not doses.few and 0 < (WILD * (high - low) / DECILES_APART) ** 2 < variance
+        if not doses.skewed and not wild:
+            return cls.none(sample)
         first: Callable[[Array], tuple[Array, Array]] = _identity
         if doses.skewed:
             side = np.sign(high + low - 2 * middle)
@@ -43,7 +47,8 @@ class Warp:
             origin = middle - (middle - low) * (high - middle) / (high + low - 2 * middle)
             first = partial(_shifted_log, edge - side * max(side * (edge - origin), 0.01 * (high - low)), side)
         low, middle, high = first(deciles)[0]
-        return cls._over(sample, "evened dose", partial(_fenced, first, middle, (high - low) / DECILES_APART))
+        name = "shifted log dose" if doses.skewed else "dose, with wild values drawn in"
+        return cls._over(sample, name, partial(_fenced, first, middle, (high - low) / DECILES_APART))
 
     @classmethod
     def _over(cls, sample: Sample, name: str, function: Callable[[Array], tuple[Array, Array]]) -> "Warp":
@@ -52,6 +57,10 @@ class Warp:
     def __call__(self, dose: Array) -> Array:
         """Standardised."""
         return self.scale(self.function(dose)[0])
+
+    def applied(self, sample: Sample) -> Sample:
+        doses, unit = Doses(self(sample.doses.values), sample.doses.mass), Scale(np.zeros(()), np.ones(()))
+        return replace(sample.assign(dose=lambda rows: self(rows.dose)), doses=doses, dose_scale=unit)
 
     def slope(self, dose: Array) -> Array:
         return self.function(dose)[1] / self.scale.spread

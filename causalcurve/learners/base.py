@@ -59,6 +59,10 @@ class Model(ABC):
         """The family that the model took, in the target's units."""
         return given
 
+    def whole(self) -> "Model | None":
+        """The fit to all rows, where one that left out a fold came with it."""
+        return None
+
     def choices(self) -> list[str]:
         """What the learner decided that a summary should mention."""
         return []

@@ -59,8 +59,11 @@ class CrossFit:
         return self.each(rows, lambda model, part: model.curves(part.covariates, at, order))
 
     def average(self, covariates: Array, at: Array) -> Array:
-        """Curves for new rows, which no model has seen."""
-        return reduce(np.add, (model.curves(covariates, at) for model in self.models)) / len(self.models)
+        return self.of_new_rows(lambda model: model.curves(covariates, at))
+
+    def of_new_rows(self, read: Callable[[Model], Array]) -> Array:
+        whole = self.models[0].whole()
+        return read(whole) if whole else reduce(np.add, map(read, self.models)) / len(self.models)
 
     def each(self, rows: Rows, read: Callable[[Model, Rows], Array]) -> Array:
         fold = self.folds[rows.unit] if self.folds else np.zeros(len(rows), dtype=int)

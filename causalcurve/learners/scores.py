@@ -56,7 +56,7 @@ class Scores:
 
     def new_rows(self, covariates: Array) -> ScoredBlock:
         """Scores and curves alone, for rows that have no dose or outcome."""
-        expected_dose = np.mean([model.predict(None, covariates) for model in self._expected_dose.models], axis=0)
+        expected_dose = self._expected_dose.of_new_rows(lambda model: model.predict(None, covariates))
         return self._describe(self.outcome.average(covariates, self.dose.nodes) @ self.dose.projection, expected_dose)
 
     def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:

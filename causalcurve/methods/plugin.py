@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Differenced, Estimate, Resampling, Shape, read_sparingly
 from causalcurve.core.sample import Sample
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
 from causalcurve.learners.crossfit import CrossFit, held_out_residuals, outcome_training
+from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
 from causalcurve.options import check_whole
 
+MANY_ROWS = 10_000
 ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of the doses
 
 
@@ -20,7 +24,8 @@ ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of 
 class PlugIn(Method, name="plugin"):
     """Fit the outcome on the dose and the covariates, and average the predictions at each dose.
 
-    Nothing corrects the learner's bias. Intervals come from 50 bootstrap refits, made on first request.
+    Nothing corrects the learner's bias. Intervals come from 50 bootstrap refits (20 beyond 10,000 rows), made on first
+    request.
 
     Parameters
     ----------
@@ -56,8 +61,9 @@ class PlugIn(Method, name="plugin"):
             curve=_average(sample, outcome),
             spread=None,
             refit=partial(refit_each, partial(self._curve, Run(run.seed))),
-            resampling=Resampling(batch=2, count=50),
+            resampling=Resampling(batch=2, count=50 if len(sample) <= MANY_ROWS else 20),
             freedom=sample.freedom(1),
+            piles=sample.doses.piles if isinstance(as_learner(self.learner), Stack) else np.empty(0),
             sampling_only=True,
             model=outcome.average,
             residuals=partial(held_out_residuals, as_learner(self.learner), run.seed, (sample, outcome)),

@@ -1,4 +1,7 @@
-"""Kernel-smoothed densities of the dose, for Colangelo and Lee's score. Each gives f(t | x) for rows by doses."""
+"""Kernel-smoothed densities of the dose, for Colangelo and Lee's score.
+
+Each takes a sample whose dose is standardised, and gives f(t | x) for rows by doses.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,14 +38,13 @@ def _model_density(model: DoseModel, rows: Rows, at: Array) -> Array:
 
 def multigps(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:
     """Regress a Gaussian kernel at each dose on the covariates."""
-    spread = float(sample.dose_scale.spread)
-    height = spread / (bandwidth * np.sqrt(2 * np.pi))  # of the kernel, for the standardised dose
+    height = 1 / (bandwidth * np.sqrt(2 * np.pi))
     fit = _Regressions.of(sample, training, learner, folds, bandwidth, lambda u: height * np.exp(-(u**2) / 2))
-    return partial(_multigps, fit, spread)
+    return partial(_multigps, fit)
 
 
-def _multigps(fit: "_Regressions", spread: float, rows: Rows, at: Array) -> Array:
-    return fit.predict(rows) @ fit.loadings(at).T / spread
+def _multigps(fit: "_Regressions", rows: Rows, at: Array) -> Array:
+    return fit.predict(rows) @ fit.loadings(at).T
 
 
 def regps(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:

@@ -175,7 +175,7 @@ class LocationScale(DoseModel):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return f"location-scale for the {self.warp.name}"
+        return "location-scale" + f" for the {self.warp.name}" * (self.warp.name != "dose")
 
     @classmethod
     def fit(cls, sample: Sample, learner: Learner, seed: int, *, blur: float = 0) -> "LocationScale":

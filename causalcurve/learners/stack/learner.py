@@ -35,6 +35,9 @@ class StackModel(Model):
     def family(self, given: Family) -> Family:
         return Poisson(self.origin) if isinstance(self.link, Poisson) else given
 
+    def whole(self) -> Model:
+        return replace(self, fold=ALL_ROWS)
+
     def choices(self) -> list[str]:
         return ["log link"] * isinstance(self.link, Poisson) + ["with trees"] * bool(self.trees)
 

@@ -84,7 +84,7 @@ def fit_indexed(
     rest = with_rest * mains.loadings(columns, ALL_ROWS)[:, 0]
     outer = _fit_surface(training, columns, index, rest, eta, None)
     for step in range(ALTERNATIONS):
-        slope = _slope(outer, index)
+        slope = outer.columns.slope(outer.terms, outer.ridge.coefficients)
         inner.slope = slope / (np.sqrt(training.weight @ slope**2 / len(training)) + 1e-300)
         inner.offset, inner.eta = outer.eta - rest - slope * index, outer.eta
         inner.fit(3)
@@ -107,7 +107,7 @@ def _fit_surface(
 ) -> Search:
     on_index = replace(training, covariates=index[:, None])
     bases = Bases(on_index, columns.bases.marginal(DOSE))
-    surface = Columns(bases, training.dose, on_index.covariates)
+    surface = columns.with_covariates(bases, on_index.covariates)
     size = bases.size(0)
     terms = [*dose_terms(surface), Term("free", ((0, 0, 1),))]
     terms += [Term("curve", ((0, 1, min(size, 8)),))] * (size > 1)
@@ -117,10 +117,3 @@ def _fit_surface(
     search = Search(on_index, surface, terms, eta, dict(last.variances) if last else {}, offset=offset)
     search.fit(5)
     return search
-
-
-def _slope(surface: Search, index: Array) -> Array:
-    step = 0.01 * index.std() + 1e-12
-    bases, dose = surface.columns.bases, surface.training.dose
-    above, below = (Columns(bases, dose, (index + move)[:, None]).features(surface.terms) for move in (step, -step))
-    return (above - below) @ surface.ridge.coefficients / (2 * step)

@@ -107,6 +107,13 @@ class Columns:
         self.bases, self.rows = bases, len(covariates)
         self._dose, self._covariates = dose, covariates
         self._evaluated: dict[int, Array] = {}
+        self._crossed: dict[int, Array] = {}  # the first so many functions of the dose that products use
+
+    def with_covariates(self, bases: Bases, covariates: Array) -> "Columns":
+        """The same rows, whose dose has the same basis."""
+        other = Columns(bases, self._dose, covariates)
+        other._evaluated, other._crossed = {DOSE: self._evaluated[DOSE]} if bases.has_dose else {}, self._crossed
+        return other
 
     @cached_property
     def lines(self) -> Array:
@@ -121,7 +128,9 @@ class Columns:
             values = self._dose if variable == DOSE else self._covariates[:, variable]
             self._evaluated[variable] = np.asfortranarray(marginal(np.asarray(values)))
         if crossed and variable == DOSE:
-            return (self.bases.crossing[:, start:stop].T @ self._evaluated[DOSE].T).T
+            if stop not in self._crossed:
+                self._crossed[stop] = (self.bases.crossing[:, :stop].T @ self._evaluated[DOSE].T).T
+            return self._crossed[stop][:, start:]
         return self._evaluated[variable][:, start:stop]
 
     def features(self, terms: Sequence[Term], slope: Array | None = None) -> Array:
@@ -136,6 +145,19 @@ class Columns:
             if term.scaled and slope is not None:
                 features[start:stop] *= slope
         return features.T
+
+    def slope(self, terms: Sequence[Term], coefficients: Array) -> Array:
+        """The derivative of the terms' sum in the only covariate."""
+        marginal, slope = self.bases.marginal(0), np.zeros(self.rows)
+        slopes = (
+            marginal(self._covariates[:, 0], 1) if marginal else np.full((self.rows, 1), 1 / self.bases.scale.spread)
+        )
+        for term, values in zip(terms, np.split(coefficients, np.cumsum([term.size for term in terms])), strict=False):
+            if 0 in term.variables:
+                *of_dose, (_, start, stop) = term.factors
+                values = self.factor(*of_dose[0], crossed=True) @ values.reshape(term.shape) if of_dose else values
+                slope += np.vecdot(values, slopes[:, start:stop])
+        return slope
 
     def loadings(self, terms: Sequence[Term], coefficients: Array) -> Array:
         """The terms' sum, as each row's coefficients on a constant and on the dose's basis."""

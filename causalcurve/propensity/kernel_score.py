@@ -1,0 +1,112 @@
+"""Colangelo and Lee's doubly robust score, averaged over the rows at any doses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.estimate import Differenced, Shape
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
+from causalcurve.core.warp import Warp
+from causalcurve.errors import CausalCurveError
+from causalcurve.inference.influence import influence_root
+from causalcurve.learners.crossfit import CrossFit
+from causalcurve.propensity.kernel import Density
+
+FEWEST_NEIGHBOURS = 10
+HIGHEST_FLOOR = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class KernelScore:
+    sample: Sample
+    outcome: CrossFit
+    own: Array | None  # predictions at the rows' own doses, if residuals are taken there
+    warp: Warp
+    density: Density  # of the warped dose, as is the bandwidth
+    bandwidth: float
+    guard: bool
+    _means: dict[bytes, Array] = field(default_factory=dict)
+
+    @property
+    def piles(self) -> Array:
+        """Each is a window of its own."""
+        return self.sample.doses.piles if self.guard else np.empty(0)
+
+    def differenced(self, values: Callable[[Array], Array]) -> Shape:
+        """The paper's partial effect, a difference over h n^(-1/6)."""
+        step = self.bandwidth * len(self.sample) ** (-1 / 6) / 2
+        return Differenced(values, self.warp, step, self.sample.doses.without(self.piles))
+
+    def values(self, at: Array) -> Array:
+        plug_in, correction, _ = self._averages(at)
+        return plug_in + correction
+
+    def spread(self, at: Array) -> Array:
+        (plug_in, correction, total), weigh = self._averages(at), self._weigher(at)
+
+        def influence(rows: Rows) -> tuple[Array, Array]:
+            curves, weights = self.outcome.curves(rows, at), weigh(rows)[0] / total
+            residuals, share = self._residuals(rows, curves), (rows.weight / len(self.sample))[:, None]
+            if self.guard:
+                # As if each row had been left out, since a few rows can carry most of a window's weight.
+                residuals = (residuals - correction) / np.maximum(1 - weights * share, 0.1)
+            values = curves - plug_in + weights * residuals - (0 if self.guard else correction)
+            return rows.unit, values * share
+
+        return influence_root(self.sample, self.sample.chunks_for(len(at), cached=False), influence)
+
+    def floored_share(self) -> float:
+        weigh = self._weigher(self.sample.doses.default_grid())
+        near, floored = self.sample.chunks.total(lambda rows: np.count_nonzero(weigh(rows), axis=(1, 2)))
+        return floored / near
+
+    def _residuals(self, rows: Rows, curves: Array) -> Array:
+        return rows.outcome[:, None] - (curves if self.own is None else self.own[rows.position, None])
+
+    def _averages(self, at: Array) -> Array:
+        """The outcome model's mean, the correction, and what the weights were divided by."""
+        if at.tobytes() not in self._means:
+            weigh = self._weigher(at)
+
+            def sums(rows: Rows) -> Array:
+                curves, weights = self.outcome.curves(rows, at), weigh(rows)[0]
+                return rows.weight @ np.array([curves, weights * self._residuals(rows, curves), weights])
+
+            plug_in, correction, total = self.sample.chunks_for(len(at), cached=False).total(sums) / len(self.sample)
+            if not total.all():
+                raise CausalCurveError(
+                    f"No row lies within the bandwidth of the dose {at[total == 0][0]:g}. Widen the bandwidth."
+                )
+            total = total if self.guard else np.ones(len(at))
+            self._means.clear()
+            self._means[at.tobytes()] = np.array([plug_in, correction / total, total])
+        return self._means[at.tobytes()]
+
+    def _weigher(self, doses: Array) -> Callable[[Rows], Array]:
+        """A function that gives rows' kernel over density at each dose, and where the floor acted."""
+        at, piles = self.warp(doses), self.piles
+        width, floor = self._guarded(at) if self.guard else (self.bandwidth, -np.inf)
+
+        def weigh(rows: Rows) -> Array:
+            kernel = np.maximum(1 - ((self.warp(rows.dose)[:, None] - at) / width) ** 2, 0) * (0.75 / width)
+            for pile in piles:
+                kernel *= (rows.dose == pile)[:, None] == (doses == pile)
+            density = self.density(rows, at)
+            weights = np.divide(kernel, np.maximum(density, floor), out=np.zeros_like(kernel), where=kernel > 0)
+            return np.array([weights, (kernel > 0) & (density < floor)])
+
+        return weigh
+
+    def _guarded(self, at: Array) -> tuple[Array, Array]:
+        """At each warped dose, a width that holds some rows on each side, and the least density."""
+        doses = self.sample.doses.without(self.piles)
+        values, below, size = self.warp(doses.values), np.r_[0, doses.cumulative], doses.mass.sum()
+        share = (below[values.searchsorted(at)] + below[values.searchsorted(at, "right")]) / 2
+        neighbours = self.warp(doses.quantile(share + FEWEST_NEIGHBOURS / size * np.array([[-1], [1]])))
+        width = np.maximum(self.bandwidth, 1.2 * np.abs(neighbours - at).max(axis=0))
+        inside = size * (below[values.searchsorted(at + width)] - below[values.searchsorted(at - width)])
+        # No row's weight may exceed the average's by more than the root of the number of rows in the window.
+        return width, inside / len(self.sample) / (2 * width) * np.minimum(inside**-0.5, HIGHEST_FLOOR)
