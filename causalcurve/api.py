@@ -171,7 +171,7 @@ def _require_scaling_out(method: Method, data: Any) -> None:
     if is_partitioned(data) and not method.scales_out:
         raise CausalCurveError(
             f"{method.title}, with these options, cannot run on a Dask frame. Use the default method, or "
-            '"ebal" or "stable" with exact balance; or fit on data.compute(), or on a sample.'
+            '"ebal" or "stable" without a tolerance; or fit on data.compute(), or on a sample.'
         )
 
 

@@ -29,6 +29,12 @@ REAL = {
         " + factor(SREGION) + factor(POVSTALB)",
     ),
     "jobcorps": ("jobcorps", "y ~ dose(d) + ."),
+    "ads": (
+        "ads",
+        "Cont ~ dose(treat) + log_TotalPop + log_Inc + density + per_collegegrads + PercentOver65 + PercentHispanic"
+        " + PercentBlack + CanCommute",
+    ),
+    "ihdp": ("ihdp_covariates", "nnhealth ~ dose(bw) + ."),
 }
 NHEFS = """wt82_71 ~ dose(smkintensity82_71) + sex + race + age + education
            + smokeintensity + smokeyrs + exercise + active + wt71"""
@@ -45,7 +51,7 @@ def real(name):
     if name == "nhefs":
         return NHEFS, cc.datasets.nhefs()
     file, formula = REAL[name]
-    return formula, pd.read_csv(shared_file(f"data/{file}.csv"))
+    return formula, pd.read_csv(shared_file(f"data/{file}.csv{'.gz' * (name == 'ads')}"))
 
 
 def reference(name):

@@ -1,13 +1,15 @@
-"""Frames as pandas reads them from files and databases, and formulas put together at random."""
+"""Frames as pandas reads them from files and databases, and formulas and frames put together at random."""
 
+import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from methods import NETWORKS, every_method, fit_with
 from support import assert_same, confounded, refused
 
 import causalcurve as cc
@@ -90,3 +92,68 @@ def test_any_formula_gives_a_curve_or_a_refusal(rest):
         assert "_dot_" not in str(error)
     else:
         assert np.isfinite(table.to_numpy()).all()
+
+
+@pytest.mark.parametrize("kind", ["csv", "dta", "sql"])
+def test_the_saved_index_of_a_sorted_frame_is_no_confounder(data, kind, tmp_path):
+    data, path = data.sort_values("y", ignore_index=True), tmp_path / f"sorted.{kind}"
+    if kind == "sql":
+        with closing(sqlite3.connect(path)) as connection:
+            data.to_sql("sorted", connection)
+            read = pd.read_sql("select * from sorted", connection)
+    else:
+        read = data.to_csv(path) or pd.read_csv(path) if kind == "csv" else data.to_stata(path) or pd.read_stata(path)
+    found = cc.dose_response("y ~ dose(t) + .", read, "ebal")
+    assert_same(found, cc.dose_response("y ~ dose(t) + .", data, "ebal"))
+    assert "(row numbers)" in str(found)
+
+
+def test_a_column_that_is_only_called_index_is_kept(data):
+    assert list(cc.balance_weights("~ dose(t) + . - y", data.rename(columns={"x2": "index"})).balance().term) == [
+        "x1",
+        "index",
+    ]
+
+
+def spike(rng, n):
+    return np.where(np.arange(n) == rng.integers(n), 1e7, rng.normal(size=n))
+
+
+NUMBERS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "skewed": lambda rng, n: np.exp(2 * rng.normal(size=n)),
+    "heavy": lambda rng, n: rng.standard_cauchy(n),
+    "counts": lambda rng, n: rng.poisson(0.7, n).astype("int8"),
+    "mostly zero": lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.15),
+    "capped": lambda rng, n: rng.normal(size=n).clip(-0.3, 0.3).astype("float32"),
+    "years": lambda rng, n: pd.array(rng.integers(1990, 1996, n), dtype="Int64"),
+    "holed": lambda rng, n: np.where(rng.random(n) < 0.2, np.nan, rng.normal(size=n)),
+    "spike": spike,
+    "flag": lambda rng, n: rng.random(n) < 0.1,
+}
+COLUMNS = NUMBERS | {
+    "text": lambda rng, n: rng.choice(["a", "b", " b", "", "rare"], n, p=[0.5, 0.3, 0.1, 0.08, 0.02]),
+    "many levels": lambda rng, n: pd.Categorical(rng.integers(n // 3, size=n)),
+    "dates": lambda rng, n: pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=n), "D"),
+    "constant": lambda rng, n: np.full(n, 0.1),
+}
+
+
+@pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
+@every_method
+@settings(max_examples=int(os.environ.get("FRAMES", 6)))
+@given(
+    seed=st.integers(0, 10**6),
+    rows=st.sampled_from([200, 60, 14]),
+    kinds=st.tuples(*[st.sampled_from(list(NUMBERS))] * 2, *[st.sampled_from(list(COLUMNS))] * 3),
+    roles=st.sets(st.sampled_from(["weights", "cluster", "by"])),
+)
+def test_any_frame_gives_a_curve_or_a_refusal(method, seed, rows, kinds, roles):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({name: COLUMNS[kind](rng, rows) for name, kind in zip("ytabc", kinds, strict=True)})
+    frame = frame.assign(weights=rng.lognormal(size=rows), cluster=rng.integers(7, size=rows), by=np.arange(rows) % 2)
+    with suppress(cc.CausalCurveError):
+        found = fit_with(method, frame, "y ~ dose(t) + a + b + c", grid=None, **{role: role for role in roles})
+        for curve in (found, found.slope()):
+            assert np.isfinite(curve.tidy(intervals=method not in NETWORKS).to_numpy(dtype=float)).all()
+        assert method in NETWORKS or "nan" not in str(found)

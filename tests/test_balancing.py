@@ -66,7 +66,7 @@ def test_approximate_balance_has_the_bootstraps_standard_errors(data, options):
 
 
 def test_a_dose_that_a_covariate_fixes(data):
-    with refused("Balance cannot be reached", "function of x1,", "remove"):
+    with refused("Balance cannot be reached", "block it: x1\\.", "remove"):
         cc.dose_response(FORMULA, data.assign(t=data.x1), "ebal")
 
 

@@ -6,37 +6,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from methods import all_but_baselines, every_method, fit_with
 from numpy.testing import assert_allclose, assert_array_equal
 from support import AT, FORMULA, assert_same, confounded, refused
 
-import causalcurve as cc
-from causalcurve.methods.base import METHODS
-
-VARIANTS = {
-    "ebal-loess": cc.EntropyBalancing(smoother="loess"),
-    "ebal-gam": cc.EntropyBalancing(smoother="gam"),
-    "ebal-approximate": cc.EntropyBalancing(tolerance=0.01, max_weight=8),
-    "gps-quadratic": cc.HiranoImbens.paper(),
-    "gps-flexible": cc.HiranoImbens(dose_model="stack"),
-    "dml-lasso": cc.ColangeloLee(learner="lasso"),
-    # In place of defaults whose intervals take many slow refits.
-    "admit": cc.ADMIT(steps=200, members=2, sparsity=1.2, reweighting=0.5),
-    "vcnet": cc.VCNet(steps=120, width=8, learning_rate=0.02, batch_size=128),
-    "drnet": cc.DRNet(steps=120, width=8, learning_rate=0.02, batch_size=128),
-    "scigan": cc.SCIGAN(steps=40, width=4, batch_size=32),
-    "plugin": cc.PlugIn(learner="lasso"),
-}
-every_method = pytest.mark.parametrize("method", list(METHODS | VARIANTS))
-BASELINES = ["vcnet", "drnet", "scigan"]
-# The baseline networks refuse what they cannot do, which their own tests check.
-all_but_baselines = pytest.mark.parametrize("method", [name for name in METHODS | VARIANTS if name not in BASELINES])
 pytestmark = pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
-
-
-def fit_with(method, data, **options):
-    return cc.dose_response(FORMULA, data, VARIANTS.get(method, method), progress=False, **{"grid": AT} | options)
 
 
 @cache
@@ -165,14 +139,3 @@ def test_displays(method):
         assert FORMULA in repr(curve)
         assert "<table>" in curve._repr_html_()
         assert_allclose(curve.plot().lines[0].get_ydata(), curve.tidy().estimate)
-
-
-@given(st.integers(0, 10**6), st.lists(st.floats(-6, 6), min_size=4, max_size=4), st.booleans())
-def test_entropy_balancing_is_invariant_to_units_and_order(seed, exponents, flipped):
-    data, scales = confounded(300, seed), 10 ** np.array(exponents) * [1, 1, -1 if flipped else 1, 1]
-    moved = ((data + 100) * scales).sample(frac=1, random_state=seed)
-    table = cc.dose_response("y ~ dose(t) + x2 + x1", moved, "ebal").tidy()
-    expected = cc.dose_response(FORMULA, data, "ebal").tidy()
-    assert_allclose(table.dose / scales[1] - 100, expected.dose, atol=1e-9)
-    for column in ("estimate", "conf_low", "band_high"):
-        assert_allclose(table[column] / scales[0] - 100, expected[column], atol=1e-5)

@@ -34,7 +34,6 @@ class Constraints:
             )
         pairs = list(itertools.combinations(range(count), 2)) if interactions else []
         self._products = [*powers[:crossed_powers], *pairs, *powers[crossed_powers:]]
-        self._dose_moments = dose_moments
         self._dose_scale, self._covariate_scale = sample.dose_scale, sample.covariate_scale
         self._linear_scale = sample.covariate_scale if interactions else sample.linear_scale
         # The crossed features' means, which are 0 unless they were left uncentred to stay sparse.

@@ -5,9 +5,11 @@ import numpy as np
 from causalcurve.core.arrays import Array, side_by_side
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
+from causalcurve.core.warp import Warp
 from causalcurve.errors import warn
 
 WORRYING_SHARE = 0.25
+WORRYING_CORRELATION = 0.15
 
 
 def correlations(sample: Sample) -> Array:
@@ -68,7 +70,7 @@ def effective_sizes(sample: Sample) -> Array:
     return total**2 / squares
 
 
-def warn_if_concentrated(sample: Sample) -> None:
+def warn_if_doubtful(sample: Sample) -> None:
     before, after = effective_sizes(sample)
     low, high = sample.doses.quantile([0.1, 0.9])
     tails = sample.narrow().chunks.total(
@@ -80,9 +82,23 @@ def warn_if_concentrated(sample: Sample) -> None:
     elif kept.min() < WORRYING_SHARE:
         cause = f"The {('lowest', 'highest')[kept.argmin()]} tenth of the doses keeps {kept.min():.0%} of its weight"
     else:
-        return
+        return _warn_if_led_by_the_tail(sample, after)
     warn(
         f"{cause}: the effective sample size is {after:,.1f}, from {len(sample):,} rows. Overlap is poor, so the curve "
         "may be biased and its intervals too narrow, most of all at its ends. Restrict the data to the doses that most "
         "units could have had, or use a method that models the outcome."
     )
+
+
+def _warn_if_led_by_the_tail(sample: Sample, effective: float) -> None:
+    """A few large doses can cancel the correlation that all the others have."""
+    warp = Warp.evening(sample)
+    if warp.is_none or not sample.terms:
+        return
+    left = np.abs(correlations(warp.applied(sample))[1])
+    if left.max() > max(WORRYING_CORRELATION, 4 / np.sqrt(effective)):
+        warn(
+            f"{sample.ledger.dose} has a long tail, and the weights leave {sample.terms[left.argmax()]} with a "
+            f"correlation of {left.max():.2f} with the {warp.name}. The curve may be biased where most doses lie. "
+            "Transform or trim the dose, or use the default method."
+        )

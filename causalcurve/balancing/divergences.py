@@ -1,41 +1,44 @@
 """Distances of the weights from 1. Each has a dual, in which a weight is a function of its row's index c'm."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
 
-STABLE_FLOOR = 1e-8
+AT_LIMIT = 1e-5
 
 
 @dataclass(frozen=True)
 class Divergence:
-    """The dual minimises the mean of a potential of the index, whose derivative is the weight, less targets'm."""
+    """Entropy, and the base of the other. The dual minimises the mean potential less targets'm."""
 
-    weight: Callable[[Array], Array]
-    potential: Callable[[Array, Array], Array]  # from the index and the weight
-    response: Callable[[Array], Array]  # d log weight / d index, from the weight
-    unbounded: float  # no solution has a dual objective this low
+    cap: float = np.inf
+    floor: ClassVar[float] = 0
+    unbounded: ClassVar[float] = -60  # at a solution the dual is 1 less the weights' entropy, and never this low
 
+    def weight(self, index: Array) -> Array:
+        return np.exp(index if np.isinf(self.cap) else np.minimum(index, np.log(self.cap)))
 
-def _same(_index: Array, weight: Array) -> Array:
-    return weight
+    def potential(self, index: Array, weight: Array) -> Array:
+        """Its derivative in the index is the weight."""
+        return weight if np.isinf(self.cap) else weight * (1 + np.maximum(index - np.log(self.cap), 0))
 
-
-def _floored(index: Array) -> Array:
-    return np.maximum(1 + index, STABLE_FLOOR)
-
-
-def _quadratic(index: Array, weight: Array) -> Array:
-    return weight * (1 + index - weight / 2)
+    def response(self, weight: Array) -> Array:
+        """d log weight / d index."""
+        return 1.0 * (weight < self.cap - AT_LIMIT)
 
 
-def _inverse_if_free(weight: Array) -> Array:
-    return (weight > 1e3 * STABLE_FLOOR) / np.maximum(weight, STABLE_FLOOR)
+class Variance(Divergence):
+    floor = 1e-8
+    unbounded = -1e7  # here the dual is 1 less half the weights' mean square
 
+    def weight(self, index: Array) -> Array:
+        return np.clip(1 + index, self.floor, self.cap)
 
-# At a solution the objective is 1 less the weights' entropy, or 1 less half their mean square.
-ENTROPY = Divergence(np.exp, _same, np.ones_like, unbounded=-60)
-VARIANCE = Divergence(_floored, _quadratic, _inverse_if_free, unbounded=-1e7)
+    def potential(self, index: Array, weight: Array) -> Array:
+        return weight * (1 + index - weight / 2)
+
+    def response(self, weight: Array) -> Array:
+        return super().response(weight) * (weight > AT_LIMIT) / np.maximum(weight, AT_LIMIT)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from causalcurve.balancing.dual import Dual
 from causalcurve.balancing.programme import Programme
-from causalcurve.core.arrays import Array, Matrix, independent_columns, matvec, weighted_gram
+from causalcurve.core.arrays import Array, independent_columns, matvec
 from causalcurve.core.rows import PILOT_ROWS
 from causalcurve.core.sample import Sample
 
@@ -24,40 +25,9 @@ class Solution:
     inverse: Array  # the last estimate of the first replicate's inverse Hessian
 
 
-class _Dual:
-    def __init__(self, sample: Sample, programme: Programme) -> None:
-        constraints, self.divergence, self._rows = programme.constraints, programme.divergence, len(sample)
-        self._blocks = sample.chunks.map(
-            lambda rows: (constraints(rows), np.atleast_2d(rows.weight)), cells=len(sample) * constraints.width
-        )
-        self.targets = constraints.targets(self._blocks.total(lambda block: block[1] @ block[0]) / self._rows)
-
-    def evaluate(self, replicates: Array, multipliers: Array) -> tuple[Array, Array]:
-        """The objective and its gradient, which is the imbalance."""
-
-        def sums(block: tuple[Matrix, Array]) -> tuple[Array, Array]:
-            columns, base = block[0], block[1] if len(replicates) == len(block[1]) else block[1][replicates]
-            index = multipliers @ columns.T
-            weight = self.divergence.weight(index)
-            potential = np.vecdot(self.divergence.potential(index, weight), base)
-            weight *= base
-            return potential, weight @ columns
-
-        (potential, totals), targets = self._blocks.total(sums), self.targets[replicates]
-        return potential / self._rows - np.vecdot(targets, multipliers), totals / self._rows - targets
-
-    def hessian(self, replicate: int, multipliers: Array) -> Array:
-        def sums(block: tuple[Matrix, Array]) -> Array:
-            columns, base = block
-            weight = self.divergence.weight(columns @ multipliers)
-            return weighted_gram(columns, base[replicate] * weight * self.divergence.response(weight))
-
-        return self._blocks.total(sums) / self._rows
-
-
 def solve(sample: Sample, programme: Programme, fitted: Solution | None = None) -> Solution:
     """Bootstrap replicates start from the `fitted` solution and its Hessian."""
-    dual = _Dual(sample, programme)
+    dual = Dual(sample, programme)
     if fitted is not None:
         return _descend(dual, fitted.multipliers[0], fitted.inverse, fitted.independent, REPLICATE_TOLERANCE)
     if len(sample) > 2 * PILOT_ROWS:
@@ -75,7 +45,7 @@ def solve(sample: Sample, programme: Programme, fitted: Solution | None = None) 
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a step that overflows is rejected like any other that is too long
-def _descend(dual: _Dual, start: Array, inverse: Array, independent: Array, tolerance: float) -> Solution:
+def _descend(dual: Dual, start: Array, inverse: Array, independent: Array, tolerance: float) -> Solution:
     """A Hessian costs many gradients, so BFGS updates stand in for it for as long as they halve the imbalance."""
     count = len(dual.targets)
     multipliers, inverses = np.tile(start, (count, 1)), np.tile(inverse, (count, 1, 1))

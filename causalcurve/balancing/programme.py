@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from causalcurve.balancing.constraints import Constraints
-from causalcurve.balancing.divergences import ENTROPY, STABLE_FLOOR, Divergence
+from causalcurve.balancing.divergences import Divergence, Variance
 from causalcurve.core.arrays import Array, Matrix, dense, independent_columns, scale_rows, weighted_gram
 from causalcurve.core.rows import Rows, is_drawn
 from causalcurve.core.sample import Sample
@@ -17,7 +17,6 @@ from causalcurve.errors import BalanceError, CausalCurveError, listing
 MOST_CELLS = 30_000_000
 DIAGNOSIS_ROWS = 10_000
 ACCURACY = 1e-6
-MOST_TIGHTENINGS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,39 +26,19 @@ class Programme:
     constraints: Constraints
     divergence: Divergence
     tolerance: float = 0
-    max_weight: float | None = None
 
-    def solve(self, sample: Sample) -> tuple[Array, Array]:
-        """The weights, and the bounds on standardised covariances that they meet.
+    @property
+    def capped(self) -> bool:
+        return self.divergence.cap < np.inf
 
-        Weights change standard deviations too. Where that lifts a correlation over the tolerance, its bound is cut.
-        """
-        bounds = np.full(len(self.constraints.names), float(self.tolerance))
-        for _ in range(MOST_TIGHTENINGS):
-            weights = self.solve_within(sample, bounds)
-            if weights is None:
-                break
-            columns, share = self.constraints(sample.rows), sample.rows.weight * weights / len(sample)
-            squares = share @ columns**2
-            allowed = self.tolerance * np.sqrt(
-                squares[1] * (squares[self.constraints.crossed] - self.constraints.means**2)
-            )
-            if (np.abs(share @ columns[:, self.constraints.correlations]) <= allowed + ACCURACY * (bounds == 0)).all():
-                return weights, bounds
-            bounds = np.minimum(bounds, 0.998 * allowed)
-        self.refuse_if_infeasible(sample, bounds.min(initial=0))
-        raise BalanceError(
-            "Balance cannot be reached: the solver did not converge, which happens when only a handful of rows could "
-            f"carry the weight. {self._remedy('a larger tolerance')}"
-        )
-
-    def solve_within(self, sample: Sample, bounds: Array) -> Array | None:
+    def solve_primal(self, sample: Sample, bounds: Array) -> Array | None:
+        """With a variable for each row."""
         import cvxpy as cp
 
         if len(sample) * self.constraints.width > MOST_CELLS:
             raise CausalCurveError(
-                f"cvxpy is limited to {MOST_CELLS:,} cells, and this programme has {len(sample):,} rows by "
-                f"{self.constraints.size:,} constraints. Exact balance, with no tolerance or max_weight, scales."
+                f"The primal programme is limited to {MOST_CELLS:,} cells, and this one has {len(sample):,} rows by "
+                f'{self.constraints.size:,} constraints. Leave solver at "auto", or relax the balance.'
             )
         columns, base = self.constraints(sample.rows), sample.rows.weight
         totals = self.constraints.targets(base @ columns / len(base)) * len(base)
@@ -74,19 +53,19 @@ class Programme:
         if loose.any():
             gap = cp.Variable(loose.sum(), bounds=[-slack[loose], slack[loose]])
             rules.append(sums[loose] @ weights - totals[loose] == gap)
-        if self.max_weight is not None:
-            rules.append(weights <= self.max_weight)
-        if self.divergence == ENTROPY:
-            distance = -base @ cp.entr(weights)
-        else:
+        if self.capped:
+            rules.append(weights <= self.divergence.cap)
+        if isinstance(self.divergence, Variance):
             distance = cp.sum_squares(cp.multiply(np.sqrt(base), weights - 1))
-            rules.append(weights >= STABLE_FLOOR)
+            rules.append(weights >= self.divergence.floor)
+        else:
+            distance = -base @ cp.entr(weights)
 
         problem = cp.Problem(cp.Minimize(distance), rules)
         # Interior-point steps sometimes stall on exponential cones; shorter ones get through.
         for step in (0.99, 0.8):
-            if _run(problem, max_step_fraction=step, tol_gap_abs=1e-10, tol_gap_rel=1e-10):
-                found = np.clip(weights.value, 0, self.max_weight)
+            if run_clarabel(problem, max_step_fraction=step, tol_gap_abs=1e-10, tol_gap_rel=1e-10):
+                found = np.clip(weights.value, 0, self.divergence.cap)
                 if (np.abs(sums @ found - totals) <= slack + ACCURACY * len(base)).all():
                     return found
             if problem.status == cp.INFEASIBLE:
@@ -103,17 +82,17 @@ class Programme:
         gap = columns[:, self.constraints.correlations].T @ mass
         above, below = gap <= worst, -gap <= worst
         rules = [above, below, columns[:, kept].T @ mass == means[kept]]
-        if self.max_weight is not None:
-            rules.append(mass <= self.max_weight * share)
-        if not _run(cp.Problem(cp.Minimize(worst), rules)) or worst.value <= bound + ACCURACY:
+        if self.capped:
+            rules.append(mass <= self.divergence.cap * share)
+        if not run_clarabel(cp.Problem(cp.Minimize(worst), rules)) or worst.value <= bound + ACCURACY:
             return
         prices = np.abs(above.dual_value - below.dual_value)
         blocking = [self.constraints.names[term] for term in np.argsort(-prices) if prices[term] > 0.05 * prices.max()]
-        capped = "" if self.max_weight is None else f" of at most {self.max_weight:g}"
+        capped = f" of at most {self.divergence.cap:g}" * self.capped
         raise BalanceError(
             f"Balance cannot be reached: no weights{capped} on these {len(sample):,} rows make the dose "
             f"{sample.ledger.dose} uncorrelated with all {len(prices):,} terms. The terms that block it: "
-            f"{listing(blocking)}. {self._remedy(f'a tolerance well above {worst.value:.2g}')}"
+            f"{listing(blocking)}. {self.remedy(f'a tolerance well above {worst.value:.2g}')}"
         )
 
     def _diagnosis_rows(self, sample: Sample) -> tuple[Matrix, Array, Array]:
@@ -141,12 +120,12 @@ class Programme:
             means,
         )
 
-    def _remedy(self, tolerance: str) -> str:
-        cap = "" if self.max_weight is None else "raise max_weight, "
+    def remedy(self, tolerance: str) -> str:
+        cap = "raise max_weight, " * self.capped
         return f"To relax it, {cap}drop or merge such terms, use fewer moments, or give the method {tolerance}."
 
 
-def _run(problem: Any, **settings: float) -> bool:
+def run_clarabel(problem: Any, **settings: float) -> bool:
     """Whether Clarabel gave an answer. Callers check the answer, so its own doubts about accuracy are silenced."""
     import cvxpy as cp
 

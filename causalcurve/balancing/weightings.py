@@ -5,28 +5,60 @@ from functools import partial
 
 import numpy as np
 
-from causalcurve.balancing import newton
-from causalcurve.balancing.programme import Programme
+from causalcurve.balancing import newton, proximal
+from causalcurve.balancing.constraints import Constraints
+from causalcurve.balancing.programme import ACCURACY, DIAGNOSIS_ROWS, Programme
 from causalcurve.core.arrays import Array, scale_rows, weighted_gram
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
+from causalcurve.errors import BalanceError
 from causalcurve.inference.influence import Linearised, Weighting
 from causalcurve.inference.resampling import reweigh_each
 
 AT_BOUND = 1e-5
+MOST_TIGHTENINGS = 10
 
 
-def balance(sample: Sample, programme: Programme, *, fast: bool) -> Weighting:
-    """`fast` allows Newton steps, which only exact balance can take."""
-    if fast:
+def balance(sample: Sample, programme: Programme, *, on_dual: bool) -> Weighting:
+    """Steps on the dual are far faster. Where they do not settle, the primal programme has the last word."""
+    if on_dual and not programme.tolerance:
         solution = newton.solve(sample, programme)
         if solution.converged[0]:
             return _Exact(programme, solution)
         programme.refuse_if_infeasible(sample)
-    weights, bounds = programme.solve(sample)
+        on_dual = False
     constraints = programme.constraints
-    achieved = sample.rows.weight * weights @ constraints(sample.rows)[:, constraints.correlations] / len(sample)
-    return _Approximate(programme, weights, bounds, achieved)
+    bounds = np.full(len(constraints.names), float(programme.tolerance))
+    for _ in range(MOST_TIGHTENINGS):
+        weights = _solve_within(programme, bounds, on_dual, sample)
+        if weights is None:
+            break
+        means, squares = _moments(constraints, sample, weights)
+        # Weights change standard deviations too. Where that lifts a correlation over the tolerance, its bound is cut.
+        allowed = programme.tolerance * np.sqrt(squares[1] * (squares[constraints.crossed] - constraints.means**2))
+        achieved = means[constraints.correlations]
+        if (np.abs(achieved) <= allowed + ACCURACY * (bounds == 0)).all():
+            return _Approximate(programme, weights, bounds, achieved, on_dual)
+        bounds = np.minimum(bounds, 0.998 * allowed)
+    programme.refuse_if_infeasible(sample, bounds.min(initial=0))
+    raise BalanceError(
+        "Balance cannot be reached: the solver did not converge, which happens when only a handful of rows could "
+        f"carry the weight. {programme.remedy('a larger tolerance')}"
+    )
+
+
+def _solve_within(programme: Programme, bounds: Array, on_dual: bool, sample: Sample) -> Array | None:
+    if on_dual and (multipliers := proximal.solve(sample, programme, bounds)) is not None:
+        return sample.chunks.stack(partial(_weights, programme, multipliers))
+    return None if on_dual and len(sample) > DIAGNOSIS_ROWS else programme.solve_primal(sample, bounds)
+
+
+def _moments(constraints: Constraints, sample: Sample, weights: Array) -> Array:
+    def sums(rows: Rows) -> Array:
+        columns, mass = constraints(rows), rows.weight * weights[rows.position]
+        return np.array([mass @ columns, mass @ columns**2])
+
+    return sample.chunks.total(sums) / len(sample)
 
 
 def _weights(programme: Programme, multipliers: Array, rows: Rows) -> Array:
@@ -37,7 +69,6 @@ def _linearised(programme: Programme, rows: Rows, binding: Array, achieved: Arra
     """To first order, bounds that bind act as equalities, and weights at a limit do not move."""
     constraints, columns = programme.constraints, programme.constraints(rows)
     response = programme.divergence.response(rows.balancing)
-    response *= rows.balancing < (programme.max_weight or np.inf) - AT_BOUND
 
     def equations(loadings: Array) -> Array:
         values = constraints.imbalance(columns, rows, loadings)
@@ -78,6 +109,7 @@ class _Approximate:
     values: Array
     bounds: Array
     achieved: Array  # the standardised covariances
+    on_dual: bool
     batched = False
 
     def weights(self, rows: Rows) -> Array:
@@ -89,4 +121,4 @@ class _Approximate:
         return _linearised(self.programme, rows, binding, self.achieved)
 
     def refit(self, replicates: Sample) -> Sample:
-        return reweigh_each(replicates, lambda sample: self.programme.solve_within(sample, self.bounds))
+        return reweigh_each(replicates, partial(_solve_within, self.programme, self.bounds, self.on_dual))

@@ -19,6 +19,7 @@ Shape = Callable[[Array, int], Array]
 OutcomeModel = Callable[[Array, Array], Array]
 
 MOST_READ = 500
+MOST_PREDICTED = 100  # where a learner predicts every row afresh at each dose
 
 
 @dataclass(frozen=True)
@@ -73,17 +74,17 @@ class Stacked:
         return np.vstack([np.empty((0, len(at))), *(part(at, order) for part in self.parts)])
 
 
-def read_sparingly(shape: Shape, at: Array, order: int) -> Array:
+def read_sparingly(shape: Shape, at: Array, order: int, most: int = MOST_READ) -> Array:
     """For a shape that passes over the rows at each dose. A very long table is interpolated from some of its doses."""
-    if len(at) <= MOST_READ:
+    if len(at) <= most:
         return shape(at, order)
     from scipy.interpolate import make_interp_spline
 
     doses = np.unique(at)
-    if len(doses) <= MOST_READ:
+    if len(doses) <= most:
         return shape(doses, order)[..., doses.searchsorted(at)]
-    by_rank = np.linspace(1, len(doses) - 2, MOST_READ // 2).astype(int)
-    by_value = doses.searchsorted(np.linspace(doses[0], doses[-1], MOST_READ // 2))
+    by_rank = np.linspace(1, len(doses) - 2, most // 2).astype(int)
+    by_value = doses.searchsorted(np.linspace(doses[0], doses[-1], most // 2))
     nodes = doses[np.union1d(by_rank, by_value)]
     return make_interp_spline(nodes, shape(nodes, order), k=1, axis=-1)(at)
 
@@ -96,6 +97,7 @@ class Differenced:
     warp: Warp
     step: float  # in the warped dose
     doses: Doses  # those that have a slope
+    most: int = MOST_READ
 
     @classmethod
     def over(cls, sample: Sample, values: Callable[[Array], Array], share: float = 0.01) -> "Differenced":
@@ -104,7 +106,7 @@ class Differenced:
         return cls(values, warp, share * float(np.ptp(warp(central))), sample.doses)
 
     def __call__(self, at: Array, order: int) -> Array:
-        return read_sparingly(self._read, at, order)
+        return read_sparingly(self._read, at, order, self.most)
 
     def _read(self, at: Array, order: int) -> Array:
         if not order:

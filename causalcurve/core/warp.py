@@ -47,12 +47,16 @@ class Warp:
             origin = middle - (middle - low) * (high - middle) / (high + low - 2 * middle)
             first = partial(_shifted_log, edge - side * max(side * (edge - origin), 0.01 * (high - low)), side)
         low, middle, high = first(deciles)[0]
-        name = "shifted log dose" if doses.skewed else "dose, with wild values drawn in"
+        name = "shifted log dose" if doses.skewed else "dose with wild values drawn in"
         return cls._over(sample, name, partial(_fenced, first, middle, (high - low) / DECILES_APART))
 
     @classmethod
     def _over(cls, sample: Sample, name: str, function: Callable[[Array], tuple[Array, Array]]) -> "Warp":
         return cls(name, function, Scale.pooled([Scale.moments(function(sample.doses.values)[0], sample.doses.mass)]))
+
+    @property
+    def is_none(self) -> bool:
+        return self.function is _identity
 
     def __call__(self, dose: Array) -> Array:
         """Standardised."""

@@ -52,7 +52,8 @@ def prepare(
 
 
 def _parse(formula: str, frame: Frame, scope: Mapping[str, Any], roles: Roles, with_outcome: bool) -> Parsed:
-    parsed = parse(formula, frame.columns, [frame.raw(name).name for name in roles if name is not None], scope)
+    reserved = [frame.raw(name).name for name in roles if name is not None]
+    parsed = parse(formula, frame.columns, reserved, frame.row_numbers(), scope)
     if not with_outcome:
         parsed = replace(parsed, outcome=None)
     elif parsed.outcome is None:

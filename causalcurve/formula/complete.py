@@ -78,7 +78,7 @@ class Complete:
             index=self.index,
             used=self.used,
             dropped_rows=self.dropped,
-            dropped_columns={},
+            dropped_columns=dict.fromkeys(parsed.row_numbers, "row numbers"),
         )
         return Draft(
             Rows(dose, outcome, covariates, self.weight, np.ones(self.size), unit, position),

@@ -13,6 +13,7 @@ from causalcurve.errors import CausalCurveError, suggest
 MOST_CODES = 20
 _NUMBER_AS_TEXT = re.compile(r"[-+(\u2212]?[$\u20ac\u00a3]?\s?\.?\d[\d.,'\s]*(e[-+]?\d+)?\s?[%$\u20ac\u00a3)]?", re.I)
 _DATE_AS_TEXT = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}([ T][\d:.+Z-]+)?")
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|index|level_0|")
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TRUTH = {"yes": True, "y": True, "true": True, "t": True, "no": False, "n": False, "false": False, "f": False}
 
@@ -46,6 +47,11 @@ class Frame:
             return pd.Series(column.array, name=name, copy=False)
         declared = str(column.dtype).startswith(("Categorical", "Enum"))
         return pd.Series(column.to_numpy(), name=name, dtype="category" if declared else None, copy=False)
+
+    def row_numbers(self) -> list[str]:
+        """Columns in which pandas or R saved a frame's index. In a sorted file, they would pass for a confounder."""
+        named = (self.raw(name) for name in self.columns if _SAVED_INDEX.fullmatch(name))
+        return [str(column.name) for column in named if column.dtype.kind in "iu" and column.is_unique]
 
 
 def is_partitioned(data: Any) -> bool:

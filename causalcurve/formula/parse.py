@@ -27,6 +27,7 @@ class Parsed:
     outcome: str | None
     dose: str
     terms: list[Term]
+    row_numbers: list[str]  # the columns that a dot passed over for being such
 
     @property
     def columns(self) -> list[str]:
@@ -35,8 +36,14 @@ class Parsed:
         return list(dict.fromkeys(self.aliases.columns_in(" ".join(codes))))
 
 
-def parse(formula: str, columns: Collection[str], reserved: Collection[str | None], scope: Mapping[str, Any]) -> Parsed:
-    """`reserved` columns have another role, so `.` leaves them out."""
+def parse(
+    formula: str,
+    columns: Collection[str],
+    reserved: Collection[str | None],
+    row_numbers: Collection[str],
+    scope: Mapping[str, Any],
+) -> Parsed:
+    """`.` leaves out `row_numbers`, and the `reserved` columns, which have another role."""
     if not isinstance(formula, str) or formula.count("~") < 1:
         raise CausalCurveError(f'The formula must be text of the form "{FORM}", not {formula!r:.60}.')
     aliases = Aliases(columns, scope)
@@ -45,10 +52,11 @@ def parse(formula: str, columns: Collection[str], reserved: Collection[str | Non
     terms = _terms(right, formula)
     dose_term = _dose_term(terms, aliases)
     dose = _dose_argument(dose_term[0])
-    taken = {*aliases.columns_in(f"{outcome} {dose}"), *reserved}
+    taken = {*aliases.columns_in(f"{outcome} {dose}"), *reserved, *row_numbers}
     if DOT in right:
         terms = _expand_dot(right, [aliases.column(name) for name in columns if name not in taken], formula)
-    parsed = Parsed(aliases, outcome, dose, [term for term in terms if term != dose_term])
+    left_out = [name for name in row_numbers if DOT in right and name not in aliases.columns.values()]
+    parsed = Parsed(aliases, outcome, dose, [term for term in terms if term != dose_term], left_out)
     _check_roles(parsed)
     return parsed
 

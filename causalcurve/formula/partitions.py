@@ -54,7 +54,7 @@ def draft_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, fami
     reader.require_row_by_row(pilot, draft)
     rows = PartitionedRows(partitions, reader.rows, size, draft.rows[np.arange(1)], (), reader.on_index)
     ledger = replace(draft.ledger, given=sum(given), index=pd.Index([]), used=np.empty(0), dropped_rows=dropped_rows)
-    return replace(draft, rows=cast(Rows, rows), ledger=ledger, units=len(names) or size)
+    return replace(draft, rows=cast(Rows, rows), ledger=ledger, units=len(names) or size, pilot=draft.rows)
 
 
 def _pair(frame: pd.DataFrame, start: int) -> Partition:

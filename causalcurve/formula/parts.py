@@ -15,7 +15,7 @@ from causalcurve.errors import CausalCurveError, counted
 from causalcurve.formula.design import Design
 from causalcurve.formula.effects import Effects
 from causalcurve.formula.groups import InGroup
-from causalcurve.formula.redundancy import redundant_columns
+from causalcurve.formula.redundancy import redundant_columns, refuse_dose_in_disguise
 from causalcurve.formula.summary import summarise, with_covariates
 
 FEWEST_ROWS = 10
@@ -70,6 +70,7 @@ class Draft:
     design: Design
     untrimmed: Scale | None = None
     units: int | None = None  # given where the rows and their units are already numbered from 0
+    pilot: Rows | None = None  # some of the rows, where they are not in memory
 
     def trimmed(self, limits: tuple[float, float] | None) -> "Draft":
         if limits is None:
@@ -107,10 +108,12 @@ class Draft:
         rows = rows if mean_weight == 1 else rows.assign(weight=lambda chunk: chunk.weight / mean_weight)
         redundant = redundant_columns(rows, summary, names, self.design.categorical_terms, self.ledger.dose)
         kept = [column for column in range(len(names)) if column not in redundant]
+        dropped = {names[at]: why for at, why in sorted(redundant.items())}
+        refuse_dose_in_disguise(self.pilot or rows, summary, names, self.ledger.dose)
         rows = rows.with_columns(kept)
         sample = Sample(
             rows=rows,
-            ledger=replace(self.ledger, dropped_columns={names[at]: why for at, why in sorted(redundant.items())}),
+            ledger=replace(self.ledger, dropped_columns=self.ledger.dropped_columns | dropped),
             terms=tuple(names[column] for column in kept),
             two_valued=summary.two_valued[kept],
             family=self.family,

@@ -31,7 +31,10 @@ def summarise(rows: Rows) -> Summary:
     low, high = two_valued * np.array([extremes.min(axis=0), extremes.max(axis=0)])
     usual = np.where(covariates.centre - low > high - covariates.centre, high, low)
     share = np.divide(
-        np.abs(covariates.centre - usual), high - low, out=np.sum(nonzero, axis=0) / total, where=high > low
+        np.abs(covariates.centre - usual),
+        high - low,
+        out=np.sum(nonzero, axis=0) * ~two_valued / total,
+        where=high > low,
     )
     return Summary(covariates, dose, outcome, two_valued, Sparsity(usual, share), total, all(whole))
 

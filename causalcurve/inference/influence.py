@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from causalcurve.core.arrays import Array, Matrix, matrix_root
+from causalcurve.core.arrays import Array, Matrix, matrix_root, scale_rows, side_by_side
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 
 T = TypeVar("T")
+MOST_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,11 @@ class Linearised:
 
 def first_stage_loadings(response: Array, jacobian: Array) -> Array:
     """What a row's equations are multiplied by in its influence."""
-    return linalg.lstsq(jacobian.T, response, cond=1e-13, lapack_driver="gelsy")[0]
+    used, loadings = np.flatnonzero(np.diag(jacobian)), np.zeros(response.shape)
+    block = jacobian[np.ix_(used, used)]
+    block[np.diag_indices(len(used))] *= 1 + 1e-12  # for equations that the others imply
+    loadings[used] = np.linalg.solve(block.T, response[used])
+    return loadings
 
 
 class Weighting(Protocol):
@@ -65,9 +70,43 @@ def cross_product(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple
     return square(_cluster_rows(sample, chunks, scores))
 
 
-def _cluster_rows(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
+def cluster_leverage(
+    sample: Sample, chunks: Chunks[T], design: Callable[[T], tuple[Array, Array, Matrix]], inverse: Array
+) -> Array | None:
+    """The share of a shock to each cluster that a regression takes up.
+
+    `design` gives a chunk's units, working weights and columns. `inverse` is that of the penalised Gram matrix.
+    """
+    if not sample.clustered:
+        return None
+
+    def weighted(chunk: T) -> tuple[Array, Array]:
+        unit, weight, columns = design(chunk)
+        return unit, scale_rows(side_by_side(np.ones(len(unit)), columns), weight)
+
+    sums = cluster_sums(chunks, weighted)
+    leverage = np.vecdot(sums[:, 1:] @ inverse, sums[:, 1:]) / (sums[:, 0] + 1e-300)
+    return beyond_even_share(leverage, sample)
+
+
+def beyond_even_share(leverage: Array, sample: Sample) -> Array:
+    """A cluster's leverage, less the 1 / G that the factor G / (G - 1) already allows for."""
+    return 1 - (1 - leverage) / (1 - 1 / sample.units)
+
+
+def stretched(residuals: Array, leverage: Array, unit: Array, of_clusters: Array | None) -> Array:
+    """As if each row, or its whole cluster, had been left out."""
+    leverage = leverage if of_clusters is None else np.maximum(leverage, of_clusters[unit])
+    return residuals / (1 - np.minimum(leverage, MOST_LEVERAGE))
+
+
+def cluster_sums(chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
     units, sums = zip(*chunks.collect(lambda chunk: unit_sums(*scores(chunk))), strict=True)
-    return unit_sums(np.concatenate(units), np.concatenate(sums))[1] * np.sqrt(sample.units / (sample.units - 1))
+    return unit_sums(np.concatenate(units), np.concatenate(sums))[1]
+
+
+def _cluster_rows(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
+    return cluster_sums(chunks, scores) * np.sqrt(sample.units / (sample.units - 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,10 @@
 """The bootstrap. Each replicate gives every independent unit a random weight, and refits."""
 
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from causalcurve.errors import CausalCurveError, warn
 from causalcurve.progress import progress_bar
 
 BATCH_CELLS = 2**23
+STARTING_SECONDS = 3  # less work than this is done before new processes would have repaid their start
 FAILURES_WARNED = 0.05
 FAILURES_REFUSED = 0.25
 
@@ -44,21 +47,26 @@ def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, work
     size = int(np.clip(BATCH_CELLS // len(sample), 1, plan.batch))
     batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
     alone = plan.parallel == "itself" or not sample.rows.in_memory
-    parallel = Parallel(n_jobs=1 if alone else workers, prefer=None if alone else plan.parallel, return_as="generator")
-    parts = []
+    refit, parts = partial(_refit_batch, sample, estimate.refit, seed), []
     with threadpool_limits(None if alone else 1), progress_bar(count, "Bootstrap", shown) as bar:
-        results = parallel(delayed(_refit_batch)(sample, estimate.refit, batch, seed) for batch in batches)
-        for part, batch in zip(results, batches, strict=True):
-            parts.append(part)
-            bar.update(len(batch))
-
+        if workers == -1 and plan.parallel == "processes":
+            start = time.perf_counter()
+            parts.append(refit(batches[0]))
+            bar.update(len(batches.pop(0)))
+            alone |= (time.perf_counter() - start) * len(batches) < STARTING_SECONDS
+        parallel = Parallel(1 if alone else workers, prefer=None if alone else plan.parallel, return_as="generator")
+        # Closing it stops the workers, wherever an interrupt lands.
+        with closing(parallel(map(delayed(refit), batches))) as results:
+            for part, batch in zip(results, batches, strict=True):
+                parts.append(part)
+                bar.update(len(batch))
     curves = Stacked(parts)
     succeeded = len(curves(sample.doses.quantile([0.5]), 0))
     _judge_failures(count - succeeded, count)
     return Replicates(curves, succeeded, count - succeeded, sample.units)
 
 
-def _refit_batch(sample: Sample, refit: Callable[[Sample], Shape], batch: range, seed: int) -> Shape:
+def _refit_batch(sample: Sample, refit: Callable[[Sample], Shape], seed: int, batch: range) -> Shape:
     # Unlike draws with replacement, exponential weights never lose a rare category or put one row in two folds.
     def weights(rows: Rows) -> Array:
         keys = rows.unit if sample.shared_units is None else sample.shared_units[rows.unit]

@@ -5,17 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.linear import LinearDesign
 from causalcurve.core.rows import PILOT_ROWS, Rows
 from causalcurve.core.sample import Sample
+from causalcurve.core.warp import Warp
 from causalcurve.learners.base import Learner
 from causalcurve.learners.crossfit import CrossFit, dose_training, outcome_training
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.learners.surface import Block, Surface, dose_basis
 
 SCORE_ROWS = 50_000
+MANY_COVARIATES = 0.05  # a row
 MARGIN = 0.05  # of the way from a bound of the outcome to its mean: predictions nearer the bound are not trusted
 
-Predicted = tuple[Rows, Array, Array]  # rows, their curves and their expected doses
+Predicted = tuple[Rows, Array, Array]  # rows, their curves and their scores of the dose
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,6 +34,10 @@ class Scores:
         training = outcome_training(sample, folds, seed, PILOT_ROWS if isinstance(learner, Stack) else None)
         self.outcome = CrossFit.of(learner, training, folds, progress)
         self._expected_dose = CrossFit.of(Stack(), dose_training(training), folds)
+        self._line = None
+        if len(sample.terms) >= MANY_COVARIATES * len(sample) and LinearDesign.fits(sample):
+            design = LinearDesign.of(sample)
+            self._line = design, design.regress(sample, Warp.none(sample))[0]
         self.dose = dose_basis(sample)
         self._dose_scale, self._outcome_scale = sample.dose_scale, sample.outcome_scale
         self.family = self.outcome.models[0].family(sample.family)
@@ -44,7 +51,9 @@ class Scores:
 
     def predict(self, rows: Rows) -> Predicted:
         curves = self.outcome.curves(rows, self.dose.nodes) @ self.dose.projection
-        return rows, curves, self._expected_dose.predict(rows, with_dose=False)
+        if self._line:  # beside a score that has seen the row's dose, one that has not would give that dose away
+            return rows, curves, self._dose_scores(rows.covariates)
+        return rows, curves, self._dose_scale(self._expected_dose.predict(rows, with_dose=False))
 
     def block(self, predicted: Predicted) -> ScoredBlock:
         rows, block = predicted[0], self._describe(*predicted[1:])
@@ -56,8 +65,16 @@ class Scores:
 
     def new_rows(self, covariates: Array) -> ScoredBlock:
         """Scores and curves alone, for rows that have no dose or outcome."""
-        expected_dose = self._expected_dose.of_new_rows(lambda model: model.predict(None, covariates))
-        return self._describe(self.outcome.average(covariates, self.dose.nodes) @ self.dose.projection, expected_dose)
+        curves = self.outcome.average(covariates, self.dose.nodes) @ self.dose.projection
+        return self._describe(curves, self._dose_scores(covariates))
+
+    def _dose_scores(self, covariates: Array) -> Array:
+        """Many weak confounders are shrunk in both models, and what both miss is bias. Least squares misses none."""
+        learned = self._dose_scale(self._expected_dose.of_new_rows(lambda model: model.predict(None, covariates)))
+        if self._line is None:
+            return learned
+        design, slopes = self._line
+        return np.column_stack([learned, design(covariates) @ slopes - learned])
 
     def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:
         linked, gradients = self._link(curves @ self.dose.at_nodes.T)
@@ -78,4 +95,4 @@ class Scores:
 
     def _scores(self, expected_dose: Array, linked_curves: Array) -> Array:
         of_outcome = np.column_stack([linked_curves[:, 0], linked_curves[:, 1:] @ self._direction])
-        return np.column_stack([self._dose_scale(expected_dose), of_outcome / self._outcome_scale.spread])
+        return np.column_stack([expected_dose, of_outcome / self._outcome_scale.spread])

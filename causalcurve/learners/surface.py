@@ -14,7 +14,7 @@ from causalcurve.core.doses import Doses
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import knot_count
-from causalcurve.inference.influence import cross_product
+from causalcurve.inference.influence import cluster_leverage, cross_product, stretched
 from causalcurve.learners import evidence
 from causalcurve.learners.marginal import Marginal
 
@@ -24,7 +24,6 @@ CROSSED_DOSE_SIZE = 8
 FADING = 2  # a prior variance, in units of the sampling variance of a coefficient that nothing is collinear with
 CLEARLY = 3  # a squared z statistic
 STEPS = 12
-MOST_LEVERAGE = 0.9
 
 
 class Surface:
@@ -118,6 +117,7 @@ class SurfaceFit:
     noise: float  # its overall size, relative to the Gram matrix
     variance: Array
     covariance: Array  # the posterior's, over the noise
+    of_clusters: Array | None = None  # their leverages
 
     @classmethod
     def of(cls, sample: Sample, surface: Surface, blocks: Chunks[Block]) -> "SurfaceFit":
@@ -137,6 +137,7 @@ class SurfaceFit:
         layout = surface.layout
         variance = np.concatenate(list(map(evidence.starting_variance, layout.frequencies, layout.kinds)))
         pilot = cls(surface, gram, moments, averaging, gram, 1, variance, evidence.posterior(gram, variance))
+        pilot = pilot.stretching(sample, blocks)
 
         def scores(block: Block) -> tuple[Array, Array]:
             residuals = block.rows.weight * pilot.residuals(block, len(sample)) / len(sample)
@@ -154,6 +155,14 @@ class SurfaceFit:
             mean = fit.covariance @ moments / np.sqrt(fit.own_noise())
             fit = fit.with_prior(evidence.update_variances(self.surface.layout, fit.variance, fit.covariance, mean))
         return fit
+
+    def stretching(self, sample: Sample, blocks: Chunks[Block]) -> "SurfaceFit":
+        """With the clusters' leverages under the present prior."""
+
+        def design(block: Block) -> tuple[Array, Array, Array]:
+            return block.rows.unit, block.rows.weight * block.gradient / len(sample), block.features
+
+        return replace(self, of_clusters=cluster_leverage(sample, blocks, design, self.covariance))
 
     def own_noise(self) -> Array:
         """Each coefficient's, and at least the overall noise. One that a few wild rows explain is then no evidence."""
@@ -196,12 +205,11 @@ class SurfaceFit:
         return block.features @ (self.averaging @ self.covariance).T
 
     def residuals(self, block: Block, rows: int) -> Array:
-        """Stretched by their leverage, as if each row had been left out."""
         leverage = (
             block.rows.weight * block.gradient / rows * np.vecdot(block.features @ self.covariance, block.features)
         )
         residuals = block.target - block.gradient * (block.features @ self.coefficients)
-        return residuals / (1 - np.minimum(leverage, MOST_LEVERAGE))
+        return stretched(residuals, leverage, block.rows.unit, self.of_clusters)
 
     def bias_root(self) -> Array:
         """The imbalance that the weights leave, times the size that the prior gives it."""

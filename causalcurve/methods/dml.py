@@ -104,7 +104,7 @@ class ColangeloLee(Method, name="dml"):
         bandwidth = self._bandwidth(sample, outcome, warp, run.seed)
         score = self._score(sample, outcome, warp, bandwidth, run.seed)
         width = bandwidth / warp.slope(sample.doses.quantile([0.5])).item()
-        where = f" at the median, and even in the {warp.name}" * (warp.name != "dose")
+        where = f" at the median, and even in the {warp.name}" * (not warp.is_none)
         facts = {
             "Outcome model": outcome.describe(self.learner),
             "Density": self._density,

@@ -57,7 +57,7 @@ class DoublyRobust(Method, name="doubly_robust"):
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         learner = as_learner(self.learner)
         fit, blocks = _Corrected.of(sample, learner, self.folds, run)
-        dose, correction = fit.scores.dose, fit.correction
+        dose, correction = fit.scores.dose, fit.correction.stretching(sample, blocks)
         balancing = fit.implied_weighting(blocks)
         # Where the expected dose all but fixes the dose, their effects cannot be told apart, and intervals must say so.
         implied = balancing.faded(lines=False)

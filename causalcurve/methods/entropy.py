@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from causalcurve.balancing.divergences import ENTROPY
+from causalcurve.balancing.divergences import Divergence
 from causalcurve.methods.moments import MomentBalancing
 from causalcurve.options import check_choice
 
@@ -24,7 +24,7 @@ class EntropyBalancing(MomentBalancing, name="ebal"):
     max_weight
         A cap on the weights, whose mean is 1.
     solver
-        ``"auto"`` takes Newton steps for exact balance and cvxpy otherwise; ``"cvxpy"`` always takes cvxpy.
+        ``"auto"`` takes Newton steps on the dual. ``"cvxpy"`` solves the primal programme, which is far slower.
     smoother
         ``"spline"``, ``"loess"``, ``"gam"``, or a `Spline`, `Loess` or `GAM`.
 
@@ -38,7 +38,7 @@ class EntropyBalancing(MomentBalancing, name="ebal"):
     """
 
     title = "Entropy balancing"
-    divergence = ENTROPY
+    divergence = Divergence
 
     solver: str = "auto"
 
@@ -47,5 +47,5 @@ class EntropyBalancing(MomentBalancing, name="ebal"):
         check_choice("solver", self.solver, ("auto", "cvxpy"))
 
     @property
-    def scales_out(self) -> bool:
-        return super().scales_out and self.solver == "auto"
+    def on_dual(self) -> bool:
+        return self.solver == "auto"

@@ -117,9 +117,8 @@ class _Spline:
         scores = sample.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
         self._surface = Surface(dose_basis(sample), scores, sample.rows.weight)
         cells = len(sample) * len(self._surface.cells[0])
-        self._fit = SurfaceFit.of(
-            sample, self._surface, sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
-        )
+        blocks = sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
+        self._fit = SurfaceFit.of(sample, self._surface, blocks).stretching(sample, blocks)
         self._average = self._fit.averaging @ self._fit.coefficients
         self.parameters, self.piles = self._fit.parameters, self._surface.dose.piles
         self.curve = BasisShape(

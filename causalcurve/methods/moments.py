@@ -1,6 +1,7 @@
 """The options of the methods that balance moments."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import ClassVar
 
 from causalcurve.balancing.constraints import Constraints
@@ -15,7 +16,7 @@ from causalcurve.options import check_between, check_choice, check_whole
 
 @dataclass(frozen=True, kw_only=True)
 class MomentBalancing(WeightingMethod):
-    divergence: ClassVar[Divergence]
+    divergence: ClassVar[type[Divergence]]
 
     moments: int = 1
     dose_moments: int = 1
@@ -33,15 +34,17 @@ class MomentBalancing(WeightingMethod):
             check_between("max_weight", self.max_weight, 1)
 
     @property
+    def on_dual(self) -> bool:
+        return True
+
+    @property
     def scales_out(self) -> bool:
-        """Newton steps do, and cvxpy does not."""
-        return not self.tolerance and not self.max_weight
+        return self.on_dual and not self.tolerance
 
     def weigh(self, sample: Sample) -> Weighting:
         constraints = Constraints(sample, self.moments, self.dose_moments, self.interactions)
-        return balance(
-            sample, Programme(constraints, self.divergence, self.tolerance, self.max_weight), fast=self.scales_out
-        )
+        programme = Programme(constraints, self.divergence(self.max_weight or inf), self.tolerance)
+        return balance(sample, programme, on_dual=self.on_dual)
 
     def describe(self, sample: Sample) -> dict[str, str]:
         parts = {

@@ -1,13 +1,13 @@
 """The outcome model alone, averaged over the rows: Ding and Xu's (2023) naive machine learning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Differenced, Estimate, Resampling, Shape, read_sparingly
+from causalcurve.core.estimate import MOST_PREDICTED, Differenced, Estimate, Resampling, Shape, read_sparingly
 from causalcurve.core.sample import Sample
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
@@ -81,7 +81,11 @@ class PlugIn(Method, name="plugin"):
 
 def _average(sample: Sample, outcome: CrossFit) -> Shape:
     mean = partial(_mean_curve, sample, outcome)
-    return partial(read_sparingly, mean) if outcome.smooth else Differenced.over(sample, mean, ROUGH_STEP)
+    return (
+        partial(read_sparingly, mean)
+        if outcome.smooth
+        else replace(Differenced.over(sample, mean, ROUGH_STEP), most=MOST_PREDICTED)
+    )
 
 
 def _mean_curve(sample: Sample, outcome: CrossFit, at: Array, order: int = 0) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from causalcurve.balancing.divergences import VARIANCE
+from causalcurve.balancing.divergences import Variance
 from causalcurve.methods.moments import MomentBalancing
 
 
@@ -21,4 +21,4 @@ class StableBalancing(MomentBalancing, name="stable"):
     """
 
     title = "Stable balancing weights"
-    divergence = VARIANCE
+    divergence = Variance

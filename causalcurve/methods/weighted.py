@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from causalcurve.balancing.diagnostics import warn_if_concentrated
+from causalcurve.balancing.diagnostics import warn_if_doubtful
 from causalcurve.core.estimate import Estimate, Resampling, Shape, Stacked
 from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import Sandwich, Weighting
@@ -31,7 +31,7 @@ class WeightingMethod(Method):
     def weighted(self, sample: Sample) -> tuple[Sample, Weighting]:
         weighting = self.weigh(sample)
         weighted = sample.assign(balancing=weighting.weights)
-        warn_if_concentrated(weighted)
+        warn_if_doubtful(weighted)
         return weighted, weighting
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:

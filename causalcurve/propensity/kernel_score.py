@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Differenced, Shape
+from causalcurve.core.estimate import MOST_PREDICTED, MOST_READ, Differenced, Shape
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.warp import Warp
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.influence import influence_root
+from causalcurve.inference.influence import beyond_even_share, cluster_sums, influence_root, stretched
 from causalcurve.learners.crossfit import CrossFit
 from causalcurve.propensity.kernel import Density
 
@@ -38,7 +38,8 @@ class KernelScore:
     def differenced(self, values: Callable[[Array], Array]) -> Shape:
         """The paper's partial effect, a difference over h n^(-1/6)."""
         step = self.bandwidth * len(self.sample) ** (-1 / 6) / 2
-        return Differenced(values, self.warp, step, self.sample.doses.without(self.piles))
+        most = MOST_READ if self.outcome.smooth else MOST_PREDICTED
+        return Differenced(values, self.warp, step, self.sample.doses.without(self.piles), most)
 
     def values(self, at: Array) -> Array:
         plug_in, correction, _ = self._averages(at)
@@ -46,17 +47,24 @@ class KernelScore:
 
     def spread(self, at: Array) -> Array:
         (plug_in, correction, total), weigh = self._averages(at), self._weigher(at)
+        sample, chunks = self.sample, self.sample.chunks_for(len(at), cached=False)
+
+        def shares(rows: Rows) -> Array:
+            return weigh(rows)[0] / total * (rows.weight / len(sample))[:, None]
+
+        of_clusters = None
+        if self.guard and sample.clustered:
+            of_clusters = beyond_even_share(cluster_sums(chunks, lambda rows: (rows.unit, shares(rows))), sample)
 
         def influence(rows: Rows) -> tuple[Array, Array]:
-            curves, weights = self.outcome.curves(rows, at), weigh(rows)[0] / total
-            residuals, share = self._residuals(rows, curves), (rows.weight / len(self.sample))[:, None]
-            if self.guard:
-                # As if each row had been left out, since a few rows can carry most of a window's weight.
-                residuals = (residuals - correction) / np.maximum(1 - weights * share, 0.1)
-            values = curves - plug_in + weights * residuals - (0 if self.guard else correction)
-            return rows.unit, values * share
+            curves, share = self.outcome.curves(rows, at), shares(rows)
+            residuals = self._residuals(rows, curves)
+            if self.guard:  # a few rows can carry most of a window's weight
+                residuals = stretched(residuals - correction, share, rows.unit, of_clusters)
+            own = curves - plug_in - (0 if self.guard else correction)
+            return rows.unit, own * (rows.weight / len(sample))[:, None] + share * residuals
 
-        return influence_root(self.sample, self.sample.chunks_for(len(at), cached=False), influence)
+        return influence_root(sample, chunks, influence)
 
     def floored_share(self) -> float:
         weigh = self._weigher(self.sample.doses.default_grid())

@@ -175,7 +175,7 @@ class LocationScale(DoseModel):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "location-scale" + f" for the {self.warp.name}" * (self.warp.name != "dose")
+        return "location-scale" + f" for the {self.warp.name}" * (not self.warp.is_none)
 
     @classmethod
     def fit(cls, sample: Sample, learner: Learner, seed: int, *, blur: float = 0) -> "LocationScale":

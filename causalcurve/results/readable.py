@@ -106,7 +106,8 @@ class Readable(Tabled):
         """
         check_between("level", level, 0, 1)
         view, by = self._view, self._study.by
-        names = {label: f"{by} = {label}" if by else "Estimate" for label in view.labels}
+        against = "" if view.against is None else f" vs {view.against}"
+        names = {label: f"{by} = {label}{against}" if by else "Estimate" for label in view.labels}
         curves = [series(name, view.only(label), self.grid, level, intervals) for label, name in names.items()]
         return draw(ax, view, curves, level=level, color=color)
 

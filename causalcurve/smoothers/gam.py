@@ -8,14 +8,13 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.estimate import Estimate
-from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.errors import import_extra
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import check_between, check_whole
 from causalcurve.smoothers.base import Smoother
 from causalcurve.smoothers.linear import Kernel, linear_estimate
-from causalcurve.smoothers.validation import cross_validate
+from causalcurve.smoothers.validation import cell_sums, cross_validate
 
 SIZES = (4, 6, 8, 11, 15, 20, 30, 45)
 CELLS = 2**14
@@ -72,12 +71,7 @@ class _GamFit:
                 sample.doses.quantile(np.linspace(0, 1, CELLS // 2)), np.linspace(edges[0], edges[-1], CELLS // 2)
             )
 
-        def sums(rows: Rows) -> Array:
-            cell, mass = np.searchsorted(edges, rows.dose), rows.mass + 1e-30
-            columns = (1, sample.dose_scale(rows.dose), sample.outcome_scale(rows.outcome))
-            return np.array([np.bincount(cell, mass * column, len(edges)) for column in columns])
-
-        cells = sample.narrow().chunks.total(sums)
+        cells = cell_sums(sample, lambda rows: edges.searchsorted(rows.dose), len(edges))
         mass, dose, outcome = cells[:, cells[0] > 0]
         self._model = _pygam(size, lam, dose / mass, outcome / mass, mass)
         self._dose, self._mass = dose / mass, mass

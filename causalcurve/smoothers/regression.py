@@ -13,13 +13,12 @@ from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.influence import cross_product
+from causalcurve.inference.influence import cluster_leverage, cross_product, stretched
 from causalcurve.smoothers.shrinkage import Prior, Shrunk
 
 MOST_STEPS = 100
 LONGEST_STEP = 2  # on the scale of a link
 SETTLED = 1e-6  # the squared length of a step, in standard errors
-MOST_LEVERAGE = 0.9
 
 Block = tuple[Rows, Any]  # rows, and their powers of the dose
 
@@ -72,7 +71,8 @@ class Regression:
     operator: Array
     bias_root: Array
     freedom: float  # effective number of parameters
-    stretched: bool = False  # treat the residuals of an unpenalised fit as a penalised one's
+    stretches: bool = False  # its residuals, by their leverage
+    of_clusters: Array | None = None  # their leverages
 
     @classmethod
     def fit(cls, sample: Sample, basis: NaturalSpline, family: Family, prior: Prior | None) -> "Regression":
@@ -110,15 +110,24 @@ class Regression:
                 return curve
         return replace(curve, coefficients=curve.coefficients[settled])
 
+    def stretching(self, sample: Sample) -> "Regression":
+        def design(rows: Rows) -> tuple[Array, Array, Array]:
+            basis = self.curve.basis(rows.dose)
+            eta = self.curve.offset + basis @ self.curve.coefficients
+            return rows.unit, rows.mass * self.curve.family.gradient(eta), basis
+
+        return replace(
+            self, stretches=True, of_clusters=cluster_leverage(sample, sample.narrow().chunks, design, self.operator)
+        )
+
     def residuals(self, rows: Rows, powers: Any) -> Array:
-        """A penalised fit's residuals are stretched by their leverage, as if each row had been left out."""
         curve = self.curve
         eta = curve.predictor(powers)
         residuals = rows.outcome - curve.family.mean(eta)
-        if self.prior is None and not self.stretched:
+        if not self.stretches:
             return residuals
         leverage = rows.mass * curve.family.gradient(eta) * (powers @ curve.basis.quadratic_form(self.operator))
-        return residuals / (1 - np.minimum(leverage, MOST_LEVERAGE))
+        return stretched(residuals, leverage, rows.unit, self.of_clusters)
 
     def influence(self, rows: Rows) -> Array:
         powers = self.curve.basis.powers(rows.dose)

@@ -1,7 +1,7 @@
 """The spline smoother."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -80,7 +80,7 @@ class Spline(Smoother):
 def unshrunk_estimate(sample: Sample, sandwich: Sandwich, piles: Array) -> Estimate:
     """Least squares on half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
     knots = sample.doses.without(piles).knots(knot_count(len(sample)) // 2)
-    fit = replace(Regression.fit(sample, NaturalSpline(knots, piles), Family(), None), stretched=True)
+    fit = Regression.fit(sample, NaturalSpline(knots, piles), Family(), None).stretching(sample)
     spread = Propagated(fit.curve, sandwich.root(fit.influence))
     return Estimate(curve=fit.curve, spread=spread, refit=fit.refit, freedom=sample.freedom(fit.freedom))
 
@@ -89,7 +89,7 @@ def penalised_regression(sample: Sample, family: Family, piles: Array) -> Regres
     basis = NaturalSpline(sample.doses.without(piles).knots(knot_count(len(sample))), piles)
     scale = sample.dose_scale
     prior = Prior(basis, float(scale.centre), float(scale.spread), np.inf if family.linear else LINK_VARIANCE)
-    return Regression.fit(sample, basis, family, prior)
+    return Regression.fit(sample, basis, family, prior).stretching(sample)
 
 
 def _given_basis(sample: Sample, knots: Array, piles: Array) -> NaturalSpline:

@@ -15,6 +15,17 @@ FOLDS = 5
 BINS = 300
 
 
+def cell_sums(sample: Sample, cell: Callable[[Rows], Array], count: int) -> Array:
+    """In each of `count` cells: the mass, and its products with the standardised dose and outcome."""
+
+    def sums(rows: Rows) -> Array:
+        index, mass = cell(rows), rows.mass + 1e-30
+        columns = (1, sample.dose_scale(rows.dose), sample.outcome_scale(rows.outcome))
+        return np.array([np.bincount(index, mass * column, count) for column in columns])
+
+    return sample.narrow().chunks.total(sums)
+
+
 def cross_validate(
     sample: Sample, candidates: Sequence[T], predict: Callable[[T, Array, Array, Array], Array], seed: int
 ) -> T:
@@ -26,12 +37,10 @@ def cross_validate(
     folds = min(FOLDS, sample.units)
     fold = sample.folds(folds, seed)
 
-    def sums(rows: Rows) -> Array:
-        cell = fold[rows.unit] * len(edges) + np.searchsorted(edges, rows.dose)
-        columns = (1, sample.dose_scale(rows.dose), sample.outcome_scale(rows.outcome))
-        return np.array([np.bincount(cell, rows.mass * column, folds * len(edges)) for column in columns])
-
-    cells = sample.narrow().chunks.total(sums).reshape(3, folds, -1)
+    cells = cell_sums(
+        sample, lambda rows: fold[rows.unit] * len(edges) + edges.searchsorted(rows.dose), folds * len(edges)
+    )
+    cells = cells.reshape(3, folds, -1)
     mass, dose, outcome = cells[..., cells[0].sum(axis=0) > 0]
     dose = dose.sum(axis=0) / mass.sum(axis=0)
     errors = np.zeros(len(candidates))

@@ -1,0 +1,38 @@
+"""A balancing programme's dual, whose size is that of the constraints and not of the rows."""
+
+import numpy as np
+
+from causalcurve.balancing.programme import Programme
+from causalcurve.core.arrays import Array, Matrix, weighted_gram
+from causalcurve.core.sample import Sample
+
+
+class Dual:
+    def __init__(self, sample: Sample, programme: Programme) -> None:
+        constraints, self.divergence, self._rows = programme.constraints, programme.divergence, len(sample)
+        self._blocks = sample.chunks.map(
+            lambda rows: (constraints(rows), np.atleast_2d(rows.weight)), cells=len(sample) * constraints.width
+        )
+        self.targets = constraints.targets(self._blocks.total(lambda block: block[1] @ block[0]) / self._rows)
+
+    def evaluate(self, replicates: Array, multipliers: Array) -> tuple[Array, Array]:
+        """The objective and its gradient, which is the imbalance."""
+
+        def sums(block: tuple[Matrix, Array]) -> tuple[Array, Array]:
+            columns, base = block[0], block[1] if len(replicates) == len(block[1]) else block[1][replicates]
+            index = multipliers @ columns.T
+            weight = self.divergence.weight(index)
+            potential = np.vecdot(self.divergence.potential(index, weight), base)
+            weight *= base
+            return potential, weight @ columns
+
+        (potential, totals), targets = self._blocks.total(sums), self.targets[replicates]
+        return potential / self._rows - np.vecdot(targets, multipliers), totals / self._rows - targets
+
+    def hessian(self, replicate: int, multipliers: Array) -> Array:
+        def sums(block: tuple[Matrix, Array]) -> Array:
+            columns, base = block
+            weight = self.divergence.weight(columns @ multipliers)
+            return weighted_gram(columns, base[replicate] * weight * self.divergence.response(weight))
+
+        return self._blocks.total(sums) / self._rows

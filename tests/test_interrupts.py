@@ -1,0 +1,33 @@
+"""An interrupted bootstrap leaves no worker running."""
+
+import multiprocessing
+import signal
+import threading
+
+import pytest
+from support import FORMULA
+
+import causalcurve as cc
+from causalcurve.inference import resampling
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*tasks.*cancelled")
+
+
+@pytest.mark.parametrize("lands", ["while waiting", "between refits"])
+def test_an_interrupt_stops_the_workers(data, monkeypatch, lands):
+    fit, bar, seen = cc.dose_response(FORMULA, data), resampling.progress_bar(1, "", False), []
+
+    def update(_):
+        if not seen:
+            seen.extend(multiprocessing.active_children())
+            if lands == "between refits":
+                raise KeyboardInterrupt
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+
+    monkeypatch.setattr(bar, "update", update)
+    monkeypatch.setattr(resampling, "progress_bar", lambda *_: bar)
+    with pytest.raises(KeyboardInterrupt) as held:  # as a notebook does, this keeps the interrupted frames alive
+        fit.bootstrap(2000, workers=2)
+    assert held.traceback
+    assert len(seen) >= 2
+    assert not any(worker.is_alive() for worker in seen)
