@@ -32,9 +32,12 @@ def covered(table, truth, prefix=""):
 def score(name, method, seed, grid, truth, slope, intervals):
     warnings.simplefilter("ignore", cc.CausalCurveWarning)
     drawn, start = DESIGNS[name](seed), time.process_time()
+    inside = (drawn.data.t.min() <= grid) & (grid <= drawn.data.t.max())
+    grid, truth, slope = grid[inside], truth[inside], slope[inside[grid != 0]]
     row = {"method": method, "design": name, "refused": 0}
     try:
-        fit = cc.dose_response(drawn.formula, drawn.data, method, grid=grid, progress=False)
+        cluster = "cluster" if "cluster" in drawn.data else None
+        fit = cc.dose_response(drawn.formula, drawn.data, method, grid=grid, cluster=cluster, progress=False)
         table = fit.tidy(intervals=intervals)
     except cc.CausalCurveError:
         return row | {"refused": 1}

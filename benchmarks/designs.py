@@ -1,5 +1,6 @@
 """Designs with a known curve, each hard in its own way. `DESIGNS[name](seed)` draws a `cc.simulate.Simulation`."""
 
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -47,12 +48,37 @@ def linear_dose(rng, x):
     return 0.5 * x[0] + 0.3 * x[1] + noise(rng, x)
 
 
+def clustered(cluster_of, shared):
+    """The sine design, in which a cluster's rows have in common a `shared` part of the dose, and half the noise."""
+
+    def draw(seed):
+        rng = np.random.default_rng(seed)
+        cluster = cluster_of(rng)
+        own, common = rng.standard_normal((3, len(cluster))), rng.standard_normal((3, cluster.max() + 1))[:, cluster]
+        shares = np.array([[shared], [shared], [0.5]])
+        x, dose_noise, shock = np.sqrt(1 - shares) * own + np.sqrt(shares) * common
+        t = 0.5 * x + dose_noise
+        drawn = cc.simulate.Simulation.of("", np.sin(t) + x + shock, t, x[:, None], np.sin)
+        return replace(drawn, data=drawn.data.assign(cluster=cluster))
+
+    return draw
+
+
+def fixed_effects(seed, units=300, periods=4):
+    rng, unit = np.random.default_rng(seed), np.arange(units * periods) // periods
+    effect, x = rng.standard_normal(units)[unit], rng.standard_normal((2, len(unit)))
+    t = 0.6 * effect + linear_dose(rng, x)
+    drawn = cc.simulate.Simulation.of("", gaussian(rng, np.sin(t) + effect + x[0]), t, x.T, np.sin)
+    return replace(drawn, data=drawn.data.assign(cluster=unit), formula=f"{drawn.formula} + factor(cluster)")
+
+
 DESIGNS = {
     "friedman": partial(cc.simulate.friedman, 3000),
     "colangelo-lee": partial(cc.simulate.colangelo_lee, 1000),
     "hirano-imbens": partial(cc.simulate.hirano_imbens, 1000),
     "wang": lambda seed: cc.simulate.wang(3350, seed),
     "sine": design(1000, normal(5), linear_dose, lambda t, x: np.sin(t) + x[0] + 0.5 * x[2]),
+    "randomised": design(1000, normal(5), noise, lambda t, x: np.sin(t) + x[0] + 0.5 * x[2]),
     "no effect": design(
         1000,
         normal(8),
@@ -66,6 +92,15 @@ DESIGNS = {
         lambda rng, x: 0.12 * x[:40].sum(axis=0) + noise(rng, x),
         lambda t, x: np.sin(t) + 0.12 * x[10:50].sum(axis=0),
     ),
+    "300 weak": design(
+        1000,
+        normal(300),
+        lambda rng, x: 0.035 * x.sum(axis=0) + noise(rng, x),
+        lambda t, x: np.sin(t) + 0.06 * x.sum(axis=0),
+    ),
+    "fixed effects": fixed_effects,
+    "a dose a cluster": clustered(lambda rng: np.arange(1000) % 40, shared=1),
+    "uneven clusters": clustered(lambda rng: np.minimum(4 * rng.pareto(1.2, 1000), 39).astype(int), shared=0.5),
     "real covariates": design(
         1200,
         lambda rng, n: rng.choice(nhefs_covariates(), n, axis=1),

@@ -120,3 +120,20 @@ def test_chunks_do_not_change_the_result(data, monkeypatch, smoother, cluster):
     monkeypatch.setattr("causalcurve.core.rows.FEWEST_CHUNK_ROWS", 66)
     monkeypatch.setattr("causalcurve.core.chunks.KEPT_CELLS", 0)
     assert_allclose(fit(), whole, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"tolerance": 0.02}, {"max_weight": 4}, {"tolerance": 0.02, "max_weight": 3}])
+def test_steps_on_the_dual_solve_the_primal_programme(options):
+    dual, primal = (
+        cc.balance_weights(*real("nhefs"), cc.EntropyBalancing(solver=solver, **options)).weights
+        for solver in ("auto", "cvxpy")
+    )
+    assert_allclose(dual, primal, atol=1e-5)
+
+
+@pytest.mark.parametrize("cap", [None, 2.2])
+def test_stable_weights_solve_the_stated_programme(data, cap):
+    centred, w = (data - data.mean())[["t", "x1", "x2"]].to_numpy(), cp.Variable(500, bounds=[0, cap])
+    rules = [cp.sum(w) == 500, np.c_[centred, centred[:, 1:] * centred[:, :1]].T @ w == 0]
+    cp.Problem(cp.Minimize(cp.sum_squares(w - 1)), rules).solve(solver=cp.CLARABEL)
+    assert_allclose(cc.balance_weights(FORMULA, data, cc.StableBalancing(max_weight=cap)).weights, w.value, atol=2e-3)

@@ -65,3 +65,16 @@ def test_failed_refits_are_counted():
 def test_too_many_failed_refits_are_refused():
     with refused("of 100 bootstrap refits failed", "Too many"):
         with_rare_category(0.01).bootstrap(100)
+
+
+@pytest.mark.parametrize("method", ["doubly_robust", "ebal", "dml"])
+def test_one_large_cluster_is_allowed_for(method):
+    """A third of the rows share one shock, which the fit takes up and its residuals hide."""
+    held = []
+    for seed in range(25):
+        data, rng = confounded(600, seed), np.random.default_rng(seed + 100)
+        data["g"] = np.maximum(np.arange(600) // 10, 19) - 19
+        data["y"] += rng.normal(size=41)[data.g]
+        row = cc.dose_response(FORMULA, data, method, cluster="g").tidy(0).iloc[0]
+        held.append(row.conf_low < 0 < row.conf_high)
+    assert np.mean(held) >= 0.8

@@ -59,19 +59,8 @@ def weighted_means(sample: Sample) -> Array:
     return sums / total
 
 
-def effective_sizes(sample: Sample) -> Array:
-    """Kish's effective sample size, before balancing and after."""
-
-    def sums(rows: Rows) -> tuple[Array, Array]:
-        weights = np.stack([rows.weight, rows.mass])
-        return weights.sum(axis=1), (weights**2).sum(axis=1)
-
-    total, squares = sample.narrow().chunks.total(sums)
-    return total**2 / squares
-
-
 def warn_if_doubtful(sample: Sample) -> None:
-    before, after = effective_sizes(sample)
+    before, after = sample.effective_sizes()
     low, high = sample.doses.quantile([0.1, 0.9])
     tails = sample.narrow().chunks.total(
         lambda rows: np.stack([rows.weight, rows.mass]) @ np.column_stack([rows.dose <= low, rows.dose >= high])

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, Matrix, dense, scale_rows, side_by_side, weighted_gram
+from causalcurve.core.arrays import Array, Matrix, dense, row_products, scale_rows, side_by_side, weighted_gram
 from causalcurve.core.doses import Doses
 from causalcurve.core.linear import LinearDesign
 from causalcurve.core.rows import Rows
@@ -69,7 +69,10 @@ class NormalRatio:
             )
             return slopes
 
-        return Linearised.of(equations, log_gradient, jacobian)
+        def leverage(inverse: Array) -> Array:
+            return row_products(log_gradient, equations[:, :-3] @ inverse[:-3])
+
+        return replace(Linearised.of(equations, log_gradient, jacobian), leverage=leverage if self.balancing else None)
 
     def refit(self, replicates: Sample) -> Sample:
         def weigh(sample: Sample) -> Array | None:

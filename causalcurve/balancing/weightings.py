@@ -8,7 +8,7 @@ import numpy as np
 from causalcurve.balancing import newton, proximal
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.programme import ACCURACY, DIAGNOSIS_ROWS, Programme
-from causalcurve.core.arrays import Array, scale_rows, weighted_gram
+from causalcurve.core.arrays import Array, row_products, scale_rows, weighted_gram
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.errors import BalanceError
@@ -82,6 +82,7 @@ def _linearised(programme: Programme, rows: Rows, binding: Array, achieved: Arra
         equations,
         lambda values: columns.T @ scale_rows(values, response),
         lambda: weighted_gram(columns, rows.mass * response) * np.outer(binding, binding),
+        lambda inverse: rows.mass * response * row_products(columns, columns @ inverse),
     )
 
 

@@ -56,6 +56,10 @@ def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
     return sparse.diags_array(factors) @ matrix if sparse.issparse(matrix) else matrix * factors[:, None]
 
 
+def row_products(first: Matrix, second: Array) -> Array:
+    return first.multiply(second).sum(axis=1) if sparse.issparse(first) else np.vecdot(first, second)
+
+
 def dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 

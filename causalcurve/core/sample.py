@@ -107,3 +107,13 @@ class Sample:
     def freedom(self, parameters: float) -> float:
         """Degrees of freedom for intervals."""
         return self.units - 1 if self.clustered else max(len(self) - parameters, 1)
+
+    def effective_sizes(self) -> Array:
+        """Kish's effective sample size, before balancing and after."""
+
+        def sums(rows: Rows) -> tuple[Array, Array]:
+            weights = np.stack([rows.weight, rows.mass])
+            return weights.sum(axis=1), (weights**2).sum(axis=1)
+
+        total, squares = self.narrow().chunks.total(sums)
+        return total**2 / squares

@@ -14,6 +14,7 @@ from causalcurve.core.sample import Sample
 
 T = TypeVar("T")
 MOST_LEVERAGE = 0.9
+NOTABLE_LEVERAGE = 0.01  # on average
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Linearised:
     equations: Callable[[Array], Array]  # each row's, times a matrix
     response: Callable[[Array], Array]  # the sum over rows of (d log weight / dp) x (a row of a matrix)
     jacobian: Callable[[], Array]  # d (sum of these rows' equations) / dp
+    leverage: Callable[[Array], Array] | None = None  # each row's hold on its own weight, from the Jacobian's inverse
 
     @classmethod
     def of(cls, equations: Matrix, gradient: Matrix, jacobian: Callable[[], Array]) -> "Linearised":
@@ -113,6 +115,7 @@ def _cluster_rows(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple
 class Sandwich:
     sample: Sample
     weighting: Weighting | None = None
+    stretches: bool = True  # allow for the rows that balancing fits closely, as a jackknife would
 
     def root(self, influence: Callable[[Rows], Array]) -> Array:
         """A root of the covariance of some statistics, from their derivatives by the log of each row's mass."""
@@ -128,8 +131,19 @@ class Sandwich:
             lambda rows: (rows.unit, influence(rows), weighting.linearise(rows)),
             cells=len(sample) * (100 + 2 * sample.linear_width),
         )
-        loadings = first_stage_loadings(*chunks.total(derivatives))
-        return influence_root(sample, chunks, lambda c: (c[0], c[1] - c[2].equations(loadings)))
+        response, jacobian = chunks.total(derivatives)
+        loadings, inverse = first_stage_loadings(response, jacobian), None
+        if self.stretches and len(jacobian) > NOTABLE_LEVERAGE * sample.effective_sizes()[1]:
+            inverse = first_stage_loadings(np.eye(len(jacobian)), jacobian)
+
+        def complete(chunk: tuple[Array, Array, Linearised]) -> tuple[Array, Array]:
+            unit, direct, weights = chunk
+            values = direct - weights.equations(loadings)
+            if inverse is not None and weights.leverage:
+                values = stretched(values, np.maximum(weights.leverage(inverse), 0)[:, None], unit, None)
+            return unit, values
+
+        return influence_root(sample, chunks, complete)
 
 
 def influence_root(sample: Sample, chunks: Chunks[T], influence: Callable[[T], tuple[Array, Array]]) -> Array:

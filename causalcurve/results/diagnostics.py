@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from causalcurve.balancing.diagnostics import correlations, effective_sizes, nonlinear_dependence, weighted_means
+from causalcurve.balancing.diagnostics import correlations, nonlinear_dependence, weighted_means
 from causalcurve.core.arrays import Array
 from causalcurve.core.partitioned import PartitionedRows
 from causalcurve.core.sample import Sample
@@ -42,7 +42,7 @@ def weight_distribution(weighted: Sample) -> pd.DataFrame:
     weights, mass = unit_weights(weighted), weighted.rows.mass
     heaviest = np.sort(mass)[-int(np.ceil(len(mass) / 100)) :]
     row = dict(zip(QUANTILES, np.quantile(weights, list(QUANTILES.values())), strict=True))
-    return pd.DataFrame([row | {"top_share": heaviest.sum() / mass.sum(), "ess": effective_sizes(weighted)[1]}])
+    return pd.DataFrame([row | {"top_share": heaviest.sum() / mass.sum(), "ess": weighted.effective_sizes()[1]}])
 
 
 def population(part: "Part", weighted: Sample | None) -> pd.DataFrame:

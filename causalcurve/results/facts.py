@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from causalcurve.balancing.diagnostics import correlations, effective_sizes
+from causalcurve.balancing.diagnostics import correlations
 from causalcurve.core.sample import Sample
 from causalcurve.errors import listing
 from causalcurve.inference.support import THIN_SHARE, THIN_SIZE
@@ -57,7 +57,7 @@ def about_piles(analysis: Analysis) -> dict[str, str]:
 
 
 def about_weights(weighted: Sample, *, modelled: bool = False) -> dict[str, str]:
-    lines = {"Effective sample": f"{effective_sizes(weighted)[1]:,.0f}"}
+    lines = {"Effective sample": f"{weighted.effective_sizes()[1]:,.0f}"}
     if weighted.terms:
         before, after = np.abs(correlations(weighted)).max(axis=1)
         lines["Balance"] = f"largest correlation with the dose {before:.3f} before weighting, {after:.3f} after"

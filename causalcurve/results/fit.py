@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from causalcurve.balancing.diagnostics import effective_sizes
 from causalcurve.errors import CausalCurveError
 from causalcurve.options import check_whole, checked
 from causalcurve.report.plots import plot_history
@@ -52,7 +51,7 @@ class Fit(Curve, Diagnosed):
             "nobs": len(sample),
             "n_dropped": sample.ledger.given - len(sample),
             "n_clusters": sample.units if sample.clustered else None,
-            "ess": sum(effective_sizes(analysis.estimate.weighted or analysis.sample)[1] for analysis in analyses),
+            "ess": sum((analysis.estimate.weighted or analysis.sample).effective_sizes()[1] for analysis in analyses),
             "inference": "bootstrap" if refits else "influence function",
             "n_refits": min((replicates.count for replicates in refits), default=0),
             "n_failed": max((replicates.failed for replicates in refits), default=0),

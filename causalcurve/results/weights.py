@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from causalcurve.balancing.diagnostics import effective_sizes
 from causalcurve.core.arrays import Array
 from causalcurve.core.sample import Sample
 from causalcurve.inference.support import Support
@@ -40,7 +39,7 @@ class Weights(Displayed, Diagnosed):
     @property
     def ess(self) -> float:
         """Kish's effective sample size, under these weights times the sampling weights."""
-        return float(effective_sizes(self._sample)[1])
+        return float(self._sample.effective_sizes()[1])
 
     @property
     def grid(self) -> Array:

@@ -1,7 +1,7 @@
 """The spline smoother."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -63,6 +63,7 @@ class Spline(Smoother):
         else:
             fit = Regression.fit(sample, _given_basis(sample, np.array(self.knots), piles), sample.family, None)
             description = f"natural spline with {len(self.knots)} given knots"
+            sandwich = replace(sandwich, stretches=False)  # as in WeightIt
         return Estimate(
             curve=fit.curve,
             spread=Propagated(fit.curve, sandwich.root(fit.influence)),
