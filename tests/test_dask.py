@@ -44,7 +44,7 @@ def test_any_split_gives_the_result_in_memory(frame, ends, by_dose, roles):
 
 
 @pytest.mark.parametrize(
-    "method", ["doubly_robust", "ebal", cc.EntropyBalancing(moments=2, smoother="loess"), "unadjusted"]
+    "method", ["doubly_robust", "ebal", "stable", cc.EntropyBalancing(moments=2, smoother="loess"), "unadjusted"]
 )
 def test_methods_and_their_bootstraps(frame, method):
     fit, expected = (cc.dose_response(FORMULA, data, method, **ROLES) for data in (split(frame, [400, 400]), frame))

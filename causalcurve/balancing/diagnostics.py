@@ -9,7 +9,7 @@ from causalcurve.core.warp import Warp
 from causalcurve.errors import warn
 
 WORRYING_SHARE = 0.25
-WORRYING_CORRELATION = 0.15
+WORRYING_CORRELATION = 0.1
 
 
 def correlations(sample: Sample) -> Array:
