@@ -21,7 +21,7 @@ import causalcurve as cc
 from causalcurve.methods.base import METHODS
 
 FORMULA = "spend ~ dose(price) + . - half - shop"
-REFITS = 10
+REFITS = 4
 SHAPES = {
     "500": {"rows": 500},
     "20k": {"rows": 20_000},

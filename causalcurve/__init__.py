@@ -30,4 +30,4 @@ from causalcurve.smoothers.gam import GAM as GAM
 from causalcurve.smoothers.loess import Loess as Loess
 from causalcurve.smoothers.spline import Spline as Spline
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

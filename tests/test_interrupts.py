@@ -13,6 +13,14 @@ from causalcurve.inference import resampling
 pytestmark = pytest.mark.filterwarnings("ignore:.*tasks.*cancelled")
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A process started in the background ignores the signal."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("lands", ["while waiting", "between refits"])
 def test_an_interrupt_stops_the_workers(data, monkeypatch, lands):
     fit, bar, seen = cc.dose_response(FORMULA, data), resampling.progress_bar(1, "", False), []
@@ -27,7 +35,7 @@ def test_an_interrupt_stops_the_workers(data, monkeypatch, lands):
     monkeypatch.setattr(bar, "update", update)
     monkeypatch.setattr(resampling, "progress_bar", lambda *_: bar)
     with pytest.raises(KeyboardInterrupt) as held:  # as a notebook does, this keeps the interrupted frames alive
-        fit.bootstrap(2000, workers=2)
+        fit.bootstrap(200, workers=2)
     assert held.traceback
     assert len(seen) >= 2
     assert not any(worker.is_alive() for worker in seen)

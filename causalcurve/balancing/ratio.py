@@ -19,6 +19,7 @@ from causalcurve.inference.resampling import reweigh_each
 
 MIXTURE_BINS = 4096
 MIXTURE_NODES = 50
+MOST_EVALUATIONS = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,10 +150,9 @@ def balancing_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalR
         return slopes[:-2, :-2] / totals[:, None]
 
     with np.errstate(all="ignore"):
-        for solver in ("hybr", "lm"):
-            found = root(
-                imbalance, start.parameters[:-2], jac=partial(imbalance, jacobian=True), method=solver, tol=1e-12
-            )
+        for solver, limit in (("hybr", "maxfev"), ("lm", "maxiter")):
+            jacobian, options = partial(imbalance, jacobian=True), {limit: MOST_EVALUATIONS}
+            found = root(imbalance, start.parameters[:-2], jac=jacobian, method=solver, tol=1e-12, options=options)
             if np.abs(found.fun).max() < 1e-8:
                 return ratio_at(found.x)
     worst = [sample.ledger.dose, *np.array(sample.terms)[design.kept]][np.abs(found.fun[:-1]).argmax()]
