@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from causalcurve.core.arrays import Array, Matrix, matrix_root, scale_rows, side_by_side
+from causalcurve.core.arrays import Array, Matrix, matrix_root
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
@@ -72,23 +72,37 @@ def cross_product(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple
     return square(_cluster_rows(sample, chunks, scores))
 
 
-def cluster_leverage(
-    sample: Sample, chunks: Chunks[T], design: Callable[[T], tuple[Array, Array, Matrix]], inverse: Array
-) -> Array | None:
-    """The share of a shock to each cluster that a regression takes up.
+class Fitted(NamedTuple):
+    """A chunk's rows in a regression."""
 
-    `design` gives a chunk's units, working weights and columns. `inverse` is that of the penalised Gram matrix.
-    """
+    unit: Array
+    mass: Array
+    gradient: Array | float  # of the link's inverse
+    columns: Array
+    residuals: Array
+    leverage: Array
+
+    def left_out(self, shifts: Array | None) -> Array:
+        """The residuals, as if each row and its cluster had been left out."""
+        residuals = stretched(self.residuals, self.leverage)
+        return residuals if shifts is None else residuals + self.gradient * shifts[self.unit]
+
+
+def cluster_shifts(sample: Sample, chunks: Chunks[T], fitted: Callable[[T], Fitted], inverse: Array) -> Array | None:
+    """The part of each cluster's common shock that a regression took up. `inverse` is its penalised Gram matrix's."""
     if not sample.clustered:
         return None
 
     def weighted(chunk: T) -> tuple[Array, Array]:
-        unit, weight, columns = design(chunk)
-        return unit, scale_rows(side_by_side(np.ones(len(unit)), columns), weight)
+        rows = fitted(chunk)
+        working = rows.mass * rows.gradient
+        means = working, rows.mass * rows.residuals, rows.mass * rows.left_out(None)
+        return rows.unit, np.column_stack([*means, rows.columns * working[:, None]])
 
     sums = cluster_sums(chunks, weighted)
-    leverage = np.vecdot(sums[:, 1:] @ inverse, sums[:, 1:]) / (sums[:, 0] + 1e-300)
-    return beyond_even_share(leverage, sample)
+    total, columns = sums[:, 0] + 1e-300, sums[:, 3:]
+    leverage = beyond_even_share(np.vecdot(columns @ inverse, columns) / total, sample)
+    return (stretched(sums[:, 1], leverage) - sums[:, 2]) / total
 
 
 def beyond_even_share(leverage: Array, sample: Sample) -> Array:
@@ -96,9 +110,7 @@ def beyond_even_share(leverage: Array, sample: Sample) -> Array:
     return 1 - (1 - leverage) / (1 - 1 / sample.units)
 
 
-def stretched(residuals: Array, leverage: Array, unit: Array, of_clusters: Array | None) -> Array:
-    """As if each row, or its whole cluster, had been left out."""
-    leverage = leverage if of_clusters is None else np.maximum(leverage, of_clusters[unit])
+def stretched(residuals: Array, leverage: Array) -> Array:
     return residuals / (1 - np.minimum(leverage, MOST_LEVERAGE))
 
 
@@ -140,7 +152,7 @@ class Sandwich:
             unit, direct, weights = chunk
             values = direct - weights.equations(loadings)
             if inverse is not None and weights.leverage:
-                values = stretched(values, np.maximum(weights.leverage(inverse), 0)[:, None], unit, None)
+                values = stretched(values, np.maximum(weights.leverage(inverse), 0)[:, None])
             return unit, values
 
         return influence_root(sample, chunks, complete)

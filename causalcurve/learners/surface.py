@@ -5,6 +5,7 @@ imbalance that they leave between the dose's basis and the scores' bases, each p
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from causalcurve.core.doses import Doses
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import knot_count
-from causalcurve.inference.influence import cluster_leverage, cross_product, stretched
+from causalcurve.inference.influence import Fitted, cluster_shifts, cross_product
 from causalcurve.learners import evidence
 from causalcurve.learners.marginal import Marginal
 
@@ -117,7 +118,7 @@ class SurfaceFit:
     noise: float  # its overall size, relative to the Gram matrix
     variance: Array
     covariance: Array  # the posterior's, over the noise
-    of_clusters: Array | None = None  # their leverages
+    shifts: Array | None = None  # of the clusters
 
     @classmethod
     def of(cls, sample: Sample, surface: Surface, blocks: Chunks[Block]) -> "SurfaceFit":
@@ -157,12 +158,8 @@ class SurfaceFit:
         return fit
 
     def stretching(self, sample: Sample, blocks: Chunks[Block]) -> "SurfaceFit":
-        """With the clusters' leverages under the present prior."""
-
-        def design(block: Block) -> tuple[Array, Array, Array]:
-            return block.rows.unit, block.rows.weight * block.gradient / len(sample), block.features
-
-        return replace(self, of_clusters=cluster_leverage(sample, blocks, design, self.covariance))
+        """With the clusters' shifts under the present prior."""
+        return replace(self, shifts=cluster_shifts(sample, blocks, partial(self._fitted, len(sample)), self.covariance))
 
     def own_noise(self) -> Array:
         """Each coefficient's, and at least the overall noise. One that a few wild rows explain is then no evidence."""
@@ -205,11 +202,13 @@ class SurfaceFit:
         return block.features @ (self.averaging @ self.covariance).T
 
     def residuals(self, block: Block, rows: int) -> Array:
-        leverage = (
-            block.rows.weight * block.gradient / rows * np.vecdot(block.features @ self.covariance, block.features)
-        )
-        residuals = block.target - block.gradient * (block.features @ self.coefficients)
-        return stretched(residuals, leverage, block.rows.unit, self.of_clusters)
+        return self._fitted(rows, block).left_out(self.shifts)
+
+    def _fitted(self, rows: int, block: Block) -> Fitted:
+        mass, gradient, features = block.rows.weight / rows, block.gradient, block.features
+        residuals = block.target - gradient * (features @ self.coefficients)
+        leverage = mass * gradient * np.vecdot(features @ self.covariance, features)
+        return Fitted(block.rows.unit, mass, gradient, features, residuals, leverage)
 
     def bias_root(self) -> Array:
         """The imbalance that the weights leave, times the size that the prior gives it."""

@@ -60,7 +60,8 @@ class KernelScore:
             curves, share = self.outcome.curves(rows, at), shares(rows)
             residuals = self._residuals(rows, curves)
             if self.guard:  # a few rows can carry most of a window's weight
-                residuals = stretched(residuals - correction, share, rows.unit, of_clusters)
+                leverage = share if of_clusters is None else np.maximum(share, of_clusters[rows.unit])
+                residuals = stretched(residuals - correction, leverage)
             own = curves - plug_in - (0 if self.guard else correction)
             return rows.unit, own * (rows.weight / len(sample))[:, None] + share * residuals
 

@@ -1,6 +1,7 @@
 """Weighted regression on a natural spline, with or without a penalty, by iteratively reweighted least squares."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.influence import cluster_leverage, cross_product, stretched
+from causalcurve.inference.influence import Fitted, cluster_shifts, cross_product
 from causalcurve.smoothers.shrinkage import Prior, Shrunk
 
 MOST_STEPS = 100
@@ -72,7 +73,7 @@ class Regression:
     bias_root: Array
     freedom: float  # effective number of parameters
     stretches: bool = False  # its residuals, by their leverage
-    of_clusters: Array | None = None  # their leverages
+    shifts: Array | None = None  # of the clusters
 
     @classmethod
     def fit(cls, sample: Sample, basis: NaturalSpline, family: Family, prior: Prior | None) -> "Regression":
@@ -111,23 +112,23 @@ class Regression:
         return replace(curve, coefficients=curve.coefficients[settled])
 
     def stretching(self, sample: Sample) -> "Regression":
-        def design(rows: Rows) -> tuple[Array, Array, Array]:
-            basis = self.curve.basis(rows.dose)
-            eta = self.curve.offset + basis @ self.curve.coefficients
-            return rows.unit, rows.mass * self.curve.family.gradient(eta), basis
+        def fitted(block: Block) -> Fitted:
+            return self._fitted(*block)._replace(columns=block[1] @ self.curve.basis.loadings)
 
-        return replace(
-            self, stretches=True, of_clusters=cluster_leverage(sample, sample.narrow().chunks, design, self.operator)
+        shifts = cluster_shifts(
+            sample, sample.narrow().chunks.map(partial(_block, self.curve.basis)), fitted, self.operator
         )
+        return replace(self, stretches=True, shifts=shifts)
 
     def residuals(self, rows: Rows, powers: Any) -> Array:
-        curve = self.curve
-        eta = curve.predictor(powers)
-        residuals = rows.outcome - curve.family.mean(eta)
-        if not self.stretches:
-            return residuals
-        leverage = rows.mass * curve.family.gradient(eta) * (powers @ curve.basis.quadratic_form(self.operator))
-        return stretched(residuals, leverage, rows.unit, self.of_clusters)
+        fitted = self._fitted(rows, powers)
+        return fitted.left_out(self.shifts) if self.stretches else fitted.residuals
+
+    def _fitted(self, rows: Rows, powers: Any) -> Fitted:
+        family, eta = self.curve.family, self.curve.predictor(powers)
+        gradient = family.gradient(eta)
+        leverage = rows.mass * gradient * (powers @ self.curve.basis.quadratic_form(self.operator))
+        return Fitted(rows.unit, rows.mass, gradient, powers, rows.outcome - family.mean(eta), leverage)
 
     def influence(self, rows: Rows) -> Array:
         powers = self.curve.basis.powers(rows.dose)
@@ -136,8 +137,12 @@ class Regression:
         return scores
 
 
+def _block(basis: NaturalSpline, rows: Rows) -> Block:
+    return rows, basis.powers(rows.dose)
+
+
 def _blocks(sample: Sample, basis: NaturalSpline) -> Chunks[Block]:
-    return sample.narrow().chunks.map(lambda rows: (rows, basis.powers(rows.dose)), cells=len(sample) * 11)
+    return sample.narrow().chunks.map(partial(_block, basis), cells=len(sample) * 11)
 
 
 def _normal_equations(blocks: Chunks[Block], curve: SplineCurve) -> tuple[Array, Array]:

@@ -82,7 +82,8 @@ def unshrunk_estimate(sample: Sample, sandwich: Sandwich, piles: Array) -> Estim
     """Least squares on half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
     knots = sample.doses.without(piles).knots(knot_count(len(sample)) // 2)
     fit = Regression.fit(sample, NaturalSpline(knots, piles), Family(), None).stretching(sample)
-    spread = Propagated(fit.curve, sandwich.root(fit.influence))
+    # With no penalty, the spline's own leverage already takes in the heavy rows.
+    spread = Propagated(fit.curve, replace(sandwich, stretches=False).root(fit.influence))
     return Estimate(curve=fit.curve, spread=spread, refit=fit.refit, freedom=sample.freedom(fit.freedom))
 
 
