@@ -15,6 +15,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
+from joblib.externals.loky import get_reusable_executor
 from timing import peak_gigabytes
 
 import causalcurve as cc
@@ -106,6 +107,7 @@ def measure(method, shape, wanted, cap):
         row[name] = attempt(todo[name], cap)
         if name == "fit":
             row["fit GB"] = f"{peak():.2f}"
+    get_reusable_executor().shutdown(kill_workers=True)  # this process would otherwise wait for its idle workers
     return row
 
 

@@ -70,7 +70,7 @@ def refusals():
         "cells": ("y ~ dose(t) + factor(g)", long.assign(g=row % 600), "ebal"),
         "levels": ("y ~ dose(t) + factor(g)", long.assign(g=row % 5_000), "ebal"),
         "constraints": (FORMULA, wide, cc.EntropyBalancing(interactions=True)),
-        "cvxpy": (FORMULA, long, "stable"),
+        "cvxpy": (FORMULA, long, cc.EntropyBalancing(solver="cvxpy")),
         "lasso": (FORMULA, wide, cc.PlugIn(learner="lasso")),
     }
     times = []

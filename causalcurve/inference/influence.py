@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -54,10 +54,10 @@ class Weighting(Protocol):
         """The replicates that could be weighted, with their weights."""
 
 
-def unit_sums(unit: Array, scores: Any) -> tuple[Array, Array]:
-    """The distinct units, and the sum of each one's rows of dense or sparse `scores`."""
+def unit_sums(unit: Array, scores: Array) -> tuple[Array, Array]:
+    """The distinct units, and the sum of each one's rows of `scores`."""
     units, index = np.unique(unit, return_inverse=True)
-    members = sparse.csr_array((np.ones(len(unit)), (index, np.arange(len(unit)))))
+    members = sparse.csc_array((np.ones(len(unit)), index, np.arange(len(unit) + 1)))
     return units, members @ scores
 
 

@@ -13,6 +13,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Estimate, Shape, Stacked, Tabulated
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
+from causalcurve.core.threads import SMALL_ROWS
 from causalcurve.errors import CausalCurveError, warn
 from causalcurve.progress import progress_bar
 
@@ -49,7 +50,7 @@ def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, work
     alone = plan.parallel == "itself" or not sample.rows.in_memory
     refit, parts = partial(_refit_batch, sample, estimate.refit, seed), []
     with threadpool_limits(None if alone else 1), progress_bar(count, "Bootstrap", shown) as bar:
-        if workers == -1 and plan.parallel == "processes":
+        if workers == -1 and plan.parallel == "processes" and len(sample) < SMALL_ROWS:
             start = time.perf_counter()
             parts.append(refit(batches[0]))
             bar.update(len(batches.pop(0)))

@@ -16,7 +16,7 @@ from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
 from causalcurve.options import check_whole
 
-MANY_ROWS = 10_000
+MANY_CELLS = 100_000
 ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of the doses
 
 
@@ -24,8 +24,8 @@ ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of 
 class PlugIn(Method, name="plugin"):
     """Fit the outcome on the dose and the covariates, and average the predictions at each dose.
 
-    Nothing corrects the learner's bias. Intervals come from 50 bootstrap refits (20 beyond 10,000 rows), made on first
-    request.
+    Nothing corrects the learner's bias. Intervals come from 50 bootstrap refits (20 beyond 100,000 cells of
+    covariates), made on first request.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ class PlugIn(Method, name="plugin"):
             curve=_average(sample, outcome),
             spread=None,
             refit=partial(refit_each, partial(self._curve, Run(run.seed))),
-            resampling=Resampling(batch=2, count=50 if len(sample) <= MANY_ROWS else 20),
+            resampling=Resampling(batch=2, count=50 if len(sample) * len(sample.terms) <= MANY_CELLS else 20),
             freedom=sample.freedom(1),
             piles=sample.doses.piles if isinstance(as_learner(self.learner), Stack) else np.empty(0),
             sampling_only=True,
