@@ -171,3 +171,8 @@ def test_real_data(method, name):
     assert np.isfinite(table.to_numpy()).all()
     outcome = data[formula.split()[0]]
     assert caught or abs(table.estimate.median() - outcome.mean()) < 0.5 * outcome.std()
+
+
+def test_subclassification_refuses_classes_that_it_would_interpolate(data):
+    with refused("too few for these classes"):
+        cc.dose_response(FORMULA, data, cc.Subclassification(classes=100))

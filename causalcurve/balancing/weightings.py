@@ -20,7 +20,7 @@ MOST_TIGHTENINGS = 10
 
 
 def balance(sample: Sample, programme: Programme, *, on_dual: bool) -> Weighting:
-    """Steps on the dual are far faster. Where they do not settle, the primal programme has the last word."""
+    """Steps on the dual are far faster. Where they do not settle, the primal programme is tried, if it is small."""
     if on_dual and not programme.tolerance:
         solution = newton.solve(sample, programme)
         if solution.converged[0]:
@@ -72,11 +72,9 @@ def _linearised(programme: Programme, rows: Rows, binding: Array, achieved: Arra
 
     def equations(loadings: Array) -> Array:
         values = constraints.imbalance(columns, rows, loadings)
-        return (
-            values
-            if achieved is None
-            else values - np.outer(rows.weight, achieved @ loadings[constraints.correlations])
-        )
+        if achieved is not None:
+            values -= np.outer(rows.weight, achieved @ loadings[constraints.correlations])
+        return values
 
     return Linearised(
         equations,

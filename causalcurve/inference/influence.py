@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from causalcurve.core.arrays import Array, Matrix, matrix_root
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
+from causalcurve.inference.clusters import cluster_sums
+from causalcurve.inference.leverage import stretched
 
 T = TypeVar("T")
-MOST_LEVERAGE = 0.9
 NOTABLE_LEVERAGE = 0.01  # on average
 
 
@@ -54,13 +54,6 @@ class Weighting(Protocol):
         """The replicates that could be weighted, with their weights."""
 
 
-def unit_sums(unit: Array, scores: Array) -> tuple[Array, Array]:
-    """The distinct units, and the sum of each one's rows of `scores`."""
-    units, index = np.unique(unit, return_inverse=True)
-    members = sparse.csc_array((np.ones(len(unit)), index, np.arange(len(unit) + 1)))
-    return units, members @ scores
-
-
 def cross_product(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
     """The sum over independent units of score x score'. `scores` gives a chunk's units and its rows' scores."""
 
@@ -70,53 +63,6 @@ def cross_product(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple
     if not sample.clustered:
         return chunks.total(lambda chunk: square(scores(chunk)[1]))
     return square(_cluster_rows(sample, chunks, scores))
-
-
-class Fitted(NamedTuple):
-    """A chunk's rows in a regression."""
-
-    unit: Array
-    mass: Array
-    gradient: Array | float  # of the link's inverse
-    columns: Array
-    residuals: Array
-    leverage: Array
-
-    def left_out(self, shifts: Array | None) -> Array:
-        """The residuals, as if each row and its cluster had been left out."""
-        residuals = stretched(self.residuals, self.leverage)
-        return residuals if shifts is None else residuals + self.gradient * shifts[self.unit]
-
-
-def cluster_shifts(sample: Sample, chunks: Chunks[T], fitted: Callable[[T], Fitted], inverse: Array) -> Array | None:
-    """The part of each cluster's common shock that a regression took up. `inverse` is its penalised Gram matrix's."""
-    if not sample.clustered:
-        return None
-
-    def weighted(chunk: T) -> tuple[Array, Array]:
-        rows = fitted(chunk)
-        working = rows.mass * rows.gradient
-        means = working, rows.mass * rows.residuals, rows.mass * rows.left_out(None)
-        return rows.unit, np.column_stack([*means, rows.columns * working[:, None]])
-
-    sums = cluster_sums(chunks, weighted)
-    total, columns = sums[:, 0] + 1e-300, sums[:, 3:]
-    leverage = beyond_even_share(np.vecdot(columns @ inverse, columns) / total, sample)
-    return (stretched(sums[:, 1], leverage) - sums[:, 2]) / total
-
-
-def beyond_even_share(leverage: Array, sample: Sample) -> Array:
-    """A cluster's leverage, less the 1 / G that the factor G / (G - 1) already allows for."""
-    return 1 - (1 - leverage) / (1 - 1 / sample.units)
-
-
-def stretched(residuals: Array, leverage: Array) -> Array:
-    return residuals / (1 - np.minimum(leverage, MOST_LEVERAGE))
-
-
-def cluster_sums(chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
-    units, sums = zip(*chunks.collect(lambda chunk: unit_sums(*scores(chunk))), strict=True)
-    return unit_sums(np.concatenate(units), np.concatenate(sums))[1]
 
 
 def _cluster_rows(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:

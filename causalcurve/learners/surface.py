@@ -15,7 +15,8 @@ from causalcurve.core.doses import Doses
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import knot_count
-from causalcurve.inference.influence import Fitted, cluster_shifts, cross_product
+from causalcurve.inference.influence import cross_product
+from causalcurve.inference.leverage import Fitted, cluster_shifts
 from causalcurve.learners import evidence
 from causalcurve.learners.marginal import Marginal
 

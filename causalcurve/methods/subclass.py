@@ -12,6 +12,7 @@ from causalcurve.core.linear import LinearDesign
 from causalcurve.core.sample import Sample
 from causalcurve.core.scale import Scale
 from causalcurve.core.warp import Warp
+from causalcurve.errors import CausalCurveError
 from causalcurve.inference.resampling import refit_each
 from causalcurve.methods.base import Method, Run
 from causalcurve.options import check_whole
@@ -47,6 +48,8 @@ class Subclassification(Method, name="subclass"):
         check_whole("degree", self.degree, 1, 6)
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
+        if len(sample) < self.classes * (self.degree + 4):
+            raise CausalCurveError(f"{len(sample)} rows are too few for these classes. Use fewer, or a lower degree.")
         basis = _Polynomial(Warp.evening(sample), sample.doses.piles, min(self.degree, len(sample.doses.values) - 1))
         curve = partial(self._curve, LinearDesign.of(sample), basis)
         return Estimate(

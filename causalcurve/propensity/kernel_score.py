@@ -11,7 +11,9 @@ from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.warp import Warp
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.influence import beyond_even_share, cluster_sums, influence_root, stretched
+from causalcurve.inference.clusters import cluster_sums
+from causalcurve.inference.influence import influence_root
+from causalcurve.inference.leverage import beyond_even_share, stretched
 from causalcurve.learners.crossfit import CrossFit
 from causalcurve.propensity.kernel import Density
 

@@ -14,7 +14,8 @@ from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.influence import Fitted, cluster_shifts, cross_product
+from causalcurve.inference.influence import cross_product
+from causalcurve.inference.leverage import Fitted, cluster_shifts
 from causalcurve.smoothers.shrinkage import Prior, Shrunk
 
 MOST_STEPS = 100
