@@ -14,8 +14,8 @@ ROOT = Path(__file__).parents[1]
 PUBLIC = {
     name: getattr(module, name)
     for module in (cc, cc.learners, cc.simulate)
-    for name in getattr(module, "__all__", dir(module))
-    if not name.startswith("_") and not inspect.ismodule(getattr(module, name))
+    for name in module.__all__
+    if not inspect.ismodule(getattr(module, name))
 } | {"nhefs": cc.datasets.nhefs, "jobcorps": cc.datasets.jobcorps}
 MEMBERS = {
     name: getattr(result, name)
@@ -39,3 +39,10 @@ def test_the_reference_builds_without_warnings_and_has_every_name(tmp_path):
     pages = "".join(page.read_text("utf-8") for page in tmp_path.glob("*.html"))
     documented = set(re.findall(r'id="causalcurve[\w.]*\.(\w+)"', pages))
     assert {*PUBLIC, *MEMBERS} - documented == set()
+
+
+def test_a_star_import_leaves_the_users_names_alone():
+    scope = {"formula": "y ~ dose(t)"}
+    exec("from causalcurve import *", scope)
+    assert scope["formula"] == "y ~ dose(t)"
+    assert scope["Subclassification"] is cc.Subclassification

@@ -77,7 +77,7 @@ def style_of(number: int) -> dict[str, Any]:
 
 
 def finish(ax: Any, xlabel: str, ylabel: str) -> Any:
-    """Label the axes, and put the legend above them, where it hides nothing."""
+    """Label the axes, and put the legend below them, where it hides nothing."""
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(textwrap.fill(ylabel, 48, break_long_words=False), parse_math=False)
     handles, names = ax.get_legend_handles_labels()
