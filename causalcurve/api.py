@@ -1,14 +1,12 @@
 """The entry points."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from math import inf
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from causalcurve.core.threads import one_thread
-from causalcurve.errors import CausalCurveError
+from causalcurve.errors import CausalCurveError, in_group, warnings_recorded
 from causalcurve.formula.frames import is_partitioned
 from causalcurve.methods.base import METHODS, Method, Run
 from causalcurve.methods.capped import Capped
@@ -19,7 +17,7 @@ from causalcurve.results.analysis import Analysis
 from causalcurve.results.comparison import Comparison
 from causalcurve.results.curve import Curve
 from causalcurve.results.fit import Fit
-from causalcurve.results.grids import read_grid
+from causalcurve.results.grids import central_grid, read_doses
 from causalcurve.results.study import Study
 from causalcurve.results.view import View
 from causalcurve.results.weights import Weights
@@ -36,7 +34,7 @@ def dose_response(
     cluster: str | None = None,
     by: str | None = None,
     family: str | None = None,
-    trim: tuple[float | None, float | None] | None = None,
+    trim: tuple[Any, Any] | None = None,
     cap: float | None = None,
     seed: int = 0,
     progress: bool = True,
@@ -81,25 +79,26 @@ def dose_response(
     """
     # Imported here because formulaic is slow to load.
     from causalcurve.formula.build import prepare
-    from causalcurve.formula.groups import InGroup
 
     chosen = _read_method(method, cap)
     check_whole("seed", seed, 0)
     _require_scaling_out(chosen, data)
     roles: dict[str, Any] = {"weights": weights, "cluster": cluster, "by": by, "family": family}
-    prepared = prepare(formula, data, caller_scope(), trim=_read_trim(trim), **roles)
-    parts = prepared.groups or {None: prepared.whole}
-    doses = read_grid([part.sample for part in parts.values()], grid)
     plain = Unadjusted(smoother=getattr(chosen, "smoother", "spline"))
-    analyses = {}
-    for label, part in parts.items():
-        with InGroup(by, label), one_thread("blas", len(part.sample)):
-            part = part.with_effects_absorbed() if chosen.absorbs_effects(part.sample) else part
-            estimate = (chosen if part.sample.terms else plain).estimate(part.sample, Run(seed, progress))
-        analyses[label] = Analysis(part, estimate)
+    with warnings_recorded() as warned:
+        prepared = prepare(formula, data, caller_scope(), trim=trim, **roles)
+        parts = prepared.groups or {None: prepared.whole}
+        samples = [part.sample for part in parts.values()]
+        doses = central_grid(samples) if grid is None else read_doses(samples, "grid", grid)
+        analyses = {}
+        for label, part in parts.items():
+            with in_group(by, label), one_thread("blas", len(part.sample)):
+                part = part.with_effects_absorbed() if chosen.absorbs_effects(part.sample) else part
+                estimate = (chosen if part.sample.terms else plain).estimate(part.sample, Run(seed, progress))
+            analyses[label] = Analysis.of(part, estimate)
     title = (chosen if any(analysis.sample.terms for analysis in analyses.values()) else plain).title
     whole = prepared.whole.sample.narrow() if by else analyses[None].sample
-    return Fit(View(Study(whole, analyses, by, doses, title, seed, progress)))
+    return Fit(View(Study(whole, analyses, by, doses, title, seed, progress, warned)))
 
 
 @checked
@@ -109,7 +108,7 @@ def balance_weights(
     method: str | Method = "ebal",
     *,
     weights: str | None = None,
-    trim: tuple[float | None, float | None] | None = None,
+    trim: tuple[Any, Any] | None = None,
     cap: float | None = None,
 ) -> Weights:
     """Find balancing weights, and check them, before any outcome is seen.
@@ -132,8 +131,10 @@ def balance_weights(
 
     chosen = _weighting(_read_method(method, cap), "makes no weights without an outcome")
     _require_scaling_out(chosen, data)
-    part = prepare(formula, data, caller_scope(), weights=weights, trim=_read_trim(trim), with_outcome=False).whole
-    return Weights(part, chosen.weighted(part.sample)[0], chosen.title, chosen.describe(part.sample))
+    with warnings_recorded() as warned:
+        part = prepare(formula, data, caller_scope(), weights=weights, trim=trim, with_outcome=False).whole
+        weighted = chosen.weighted(part.sample)[0]
+    return Weights(part, weighted, chosen.title, chosen.describe(part.sample), warned)
 
 
 @checked
@@ -180,15 +181,3 @@ def _weighting(method: Method, fault: str) -> WeightingMethod:
         able = [repr(name) for name, make in METHODS.items() if isinstance(make(), WeightingMethod)]
         raise CausalCurveError(f"{method.title} {fault}. Use {' or '.join(able)}.")
     return method
-
-
-def _read_trim(trim: Any) -> tuple[float, float] | None:
-    if trim is None:
-        return None
-    with suppress(TypeError, ValueError):
-        low, high = (end if given is None else float(given) for given, end in zip(trim, (-inf, inf), strict=True))
-        if low < high:
-            return low, high
-    raise CausalCurveError(
-        f"trim must be the lowest and highest dose to keep, as in (0, 80) or (None, 80), not {trim!r}."
-    )

@@ -4,8 +4,15 @@ import difflib
 import importlib
 import inspect
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType, ModuleType
+from typing import Any
+
+LONGEST_QUOTE = 80
+_group: ContextVar[str] = ContextVar("group", default="")
+_given: ContextVar[list[str] | None] = ContextVar("given", default=None)
 
 
 class CausalCurveError(ValueError):
@@ -54,14 +61,50 @@ def users_frame() -> tuple[FrameType | None, int]:
 
 def warn(message: str) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
+    message = _group.get() + message
+    if (given := _given.get()) is not None:
+        given.append(message)
     warnings.warn(message, CausalCurveWarning, stacklevel=users_frame()[1])
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or nothing when none is near."""
+@contextmanager
+def warnings_recorded() -> Iterator[list[str]]:
+    """The warnings that a block gives, so that the result's summary can repeat them."""
+    given: list[str] = []
+    token = _given.set(given)
+    try:
+        yield given
+    finally:
+        _given.reset(token)
+
+
+@contextmanager
+def in_group(by: str | None, label: Any) -> Iterator[None]:
+    """Makes the refusals and warnings of a block say which group they are about."""
+    where = "" if by is None else f"Where {by} is {label}: "
+    token = _group.set(where)
+    try:
+        yield
+    except CausalCurveError as error:
+        error.args = (f"{where}{error}",)
+        raise
+    finally:
+        _group.reset(token)
+
+
+def suggest(name: str, known: Iterable[str], likeness: float = 0.75) -> str:
+    """A sentence that offers the nearest known name, or nothing when none is near enough to be a slip of the hand."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=likeness)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def quoted(value: object) -> str:
+    """What the user passed or, where that would fill the message, its kind."""
+    text = repr(value)
+    if len(text) <= LONGEST_QUOTE and "\n" not in text:
+        return text
+    return f"{text[:LONGEST_QUOTE]}..." if isinstance(value, str) else f"this {type(value).__name__}"
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -10,7 +10,8 @@ from typing import Any, ParamSpec, Self, TypeVar
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.errors import ArgumentError, CausalCurveError, suggest, users_frame
+from causalcurve.core.process import warning_filters_kept
+from causalcurve.errors import ArgumentError, CausalCurveError, quoted, suggest, users_frame
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,13 +30,19 @@ def _check_call(name: str, signature: inspect.Signature, args: tuple[Any, ...], 
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
-    """Turn a misspelt keyword into a refusal that names the nearest one."""
+    """A public call: a misspelt keyword or a lack of memory is a refusal, and the warning filters end as they began."""
     signature = inspect.signature(function)
 
     @functools.wraps(function)
     def call(*args: P.args, **keywords: P.kwargs) -> T:
         _check_call(function.__name__, signature, args, keywords)
-        return function(*args, **keywords)
+        try:
+            with warning_filters_kept:
+                return function(*args, **keywords)
+        except MemoryError as error:
+            raise CausalCurveError(
+                f"{function.__name__}() ran out of memory. Use fewer rows, columns or doses, or pass a Dask frame."
+            ) from error
 
     return call
 
@@ -50,22 +57,22 @@ class Options:
 
 
 def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
-    if not np.isscalar(value) or value not in choices:
+    if not isinstance(value, str | Real | np.bool_) or value not in choices:
         hint = suggest(value, map(str, choices)) if isinstance(value, str) else ""
-        raise CausalCurveError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.{hint}")
+        raise CausalCurveError(f"{name} must be one of {', '.join(map(repr, choices))}, not {quoted(value)}.{hint}")
 
 
 def check_whole(name: str, value: object, least: int, most: float = np.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         limits = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
-        raise CausalCurveError(f"{name} must be a whole number {limits}, not {value!r}.")
+        raise CausalCurveError(f"{name} must be a whole number {limits}, not {quoted(value)}.")
 
 
 def check_between(name: str, value: object, low: float, high: float = np.inf, *, ends: str = "()") -> None:
     """`ends` says, as in interval notation, which of the limits are allowed."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
     if not (low < number < high or (number, ends[0]) == (low, "[") or (number, ends[1]) == (high, "]")):
-        raise CausalCurveError(f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}.")
+        raise CausalCurveError(f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {quoted(value)}.")
 
 
 def as_numbers(name: str, values: object) -> Array:
@@ -75,7 +82,7 @@ def as_numbers(name: str, values: object) -> Array:
     except (TypeError, ValueError):
         numbers = np.empty(0)
     if numbers.ndim != 1 or not numbers.size or not np.isfinite(numbers).all():
-        raise CausalCurveError(f"{name} must be a finite number or a list of them, not {values!r}.")
+        raise CausalCurveError(f"{name} must be a finite number or a list of them, not {quoted(values)}.")
     return numbers
 
 

@@ -1,5 +1,8 @@
 """Data and assertions that the tests share."""
 
+import re
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -67,10 +70,38 @@ def confounded(n=500, seed=0, curve=np.sin):
     return pd.DataFrame({"y": curve(t) + x1 + outcome_noise, "t": t, "x1": x1, "x2": x2})
 
 
+def ebal(formula, data, **options):
+    return cc.dose_response(formula, data, "ebal", **options)
+
+
 def assert_same(fit, other, tolerance=1e-7):
     np.testing.assert_allclose(fit.tidy().to_numpy(), other.tidy().to_numpy(), rtol=tolerance, atol=tolerance)
 
 
+@contextmanager
+def unwarned():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", cc.CausalCurveWarning)
+        yield
+
+
+def told(fit, *patterns):
+    """Makes the fit, which must both warn and say in its summary what matches every pattern."""
+    with pytest.warns(cc.CausalCurveWarning, match=_all_of(patterns)):
+        result = fit()
+    assert re.search(_all_of(patterns), " ".join(result.summary().facts.values()))
+    return result
+
+
+def printed(result):
+    """On one line."""
+    return " ".join(str(result).split())
+
+
+def _all_of(patterns):
+    return "(?s)" + "".join(f"(?=.*{pattern})" for pattern in patterns)
+
+
 def refused(*patterns):
     """The message must match every pattern."""
-    return pytest.raises(cc.CausalCurveError, match="(?s)" + "".join(f"(?=.*{pattern})" for pattern in patterns))
+    return pytest.raises(cc.CausalCurveError, match=_all_of(patterns))

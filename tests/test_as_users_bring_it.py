@@ -1,18 +1,26 @@
 """Frames as pandas reads them from files and databases, and formulas and frames put together at random."""
 
 import os
+import random
 import sqlite3
-from contextlib import closing, suppress
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+import torch
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from methods import NETWORKS, every_method, fit_with
+from methods import BASELINES, NETWORKS, VARIANTS, every_method, fit_with
 from support import assert_same, confounded, refused
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import causalcurve as cc
+from causalcurve.methods.base import METHODS
 
 
 @pytest.fixture(scope="module")
@@ -139,21 +147,127 @@ COLUMNS = NUMBERS | {
 }
 
 
+def random_frame(rng, rows, kinds):
+    frame = pd.DataFrame({name: COLUMNS[kind](rng, rows) for name, kind in zip("ytabc", kinds, strict=True)})
+    return frame.assign(weights=rng.lognormal(size=rows), cluster=rng.integers(7, size=rows), by=np.arange(rows) % 2)
+
+
 @pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
 @every_method
 @settings(max_examples=int(os.environ.get("FRAMES", 6)))
 @given(
     seed=st.integers(0, 10**6),
-    rows=st.sampled_from([200, 60, 14]),
-    kinds=st.tuples(*[st.sampled_from(list(NUMBERS))] * 2, *[st.sampled_from(list(COLUMNS))] * 3),
+    kinds=st.tuples(
+        st.sampled_from([kind for kind in NUMBERS if kind != "spike"]),
+        st.sampled_from(["normal", "capped", "years", "holed"]),
+        *[st.sampled_from(["normal", "counts", "capped", "years", "dates", "constant"])] * 3,
+    ),
     roles=st.sets(st.sampled_from(["weights", "cluster", "by"])),
 )
-def test_any_frame_gives_a_curve_or_a_refusal(method, seed, rows, kinds, roles):
-    rng = np.random.default_rng(seed)
-    frame = pd.DataFrame({name: COLUMNS[kind](rng, rows) for name, kind in zip("ytabc", kinds, strict=True)})
-    frame = frame.assign(weights=rng.lognormal(size=rows), cluster=rng.integers(7, size=rows), by=np.arange(rows) % 2)
-    with suppress(cc.CausalCurveError):
-        found = fit_with(method, frame, "y ~ dose(t) + a + b + c", grid=None, **{role: role for role in roles})
-        for curve in (found, found.slope()):
-            assert np.isfinite(curve.tidy(intervals=method not in NETWORKS).to_numpy(dtype=float)).all()
-        assert method in NETWORKS or "nan" not in str(found)
+def test_any_ordinary_frame_gives_a_curve(method, seed, kinds, roles):
+    """The outcome is drawn apart from the dose, so the curve is flat at its mean."""
+    if method in BASELINES:
+        kinds, roles = (kinds[0].replace("flag", "counts"), *kinds[1:]), roles - {"weights"}
+    frame = random_frame(np.random.default_rng(seed), 400, kinds)
+    found = fit_with(method, frame, "y ~ dose(t) + a + b + c", grid=None, **{role: role for role in roles})
+    for curve in (found, found.slope()):
+        assert np.isfinite(curve.tidy(intervals=method not in NETWORKS).to_numpy(dtype=float)).all()
+    assert method in NETWORKS or "nan" not in str(found)
+    assert abs(found.coef().median() - frame.y.mean()) < frame.y.std()
+
+
+def process_state():
+    return (
+        list(warnings.filters),
+        warnings.showwarning,
+        warnings._showwarnmsg_impl,
+        {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()},
+        np.random.get_state()[1].tobytes(),  # noqa: NPY002
+        np.random.get_state()[2:],  # noqa: NPY002
+        random.getstate(),
+        torch.get_rng_state().numpy().tobytes(),
+        torch.get_num_threads(),
+        np.geterr(),
+    )
+
+
+@contextmanager
+def nothing_else_touched():
+    import cvxpy  # noqa: F401 - the libraries that bring thread pools are loaded first
+    import sklearn.ensemble  # noqa: F401
+
+    with threadpool_limits(2):
+        before = process_state()
+        yield
+        assert process_state() == before
+
+
+ANY_CALL = [
+    *["{}"] * 12,
+    *(
+        "log({})",
+        "I({}^2)",
+        "factor({})",
+        "ns({}, 2)",
+        "scale({})",
+        "I({} > 0)",
+        "pmax({}, a, b)",
+        "np.maximum(a, b, {})",
+    ),
+    *("is.na({})", "I({}.fillna(0))", "cut({}, 3)", "interaction({}, by)", "I({} == 'b')", "I({} + c)", "{}:b"),
+]
+any_term = st.builds(str.format, st.sampled_from(ANY_CALL), st.sampled_from("abc"))
+
+
+@pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
+def test_any_formula_and_frame_leave_all_else_alone_and_fail_only_by_refusal():
+    fitted = []
+
+    @settings(max_examples=int(os.environ.get("FRAMES", 150)), suppress_health_check=list(HealthCheck))
+    @given(
+        method=st.sampled_from(list(METHODS | VARIANTS)),
+        seed=st.integers(0, 2**64),
+        rows=st.sampled_from([200, 60, 14]),
+        kinds=st.tuples(*[st.sampled_from(list(NUMBERS))] * 2, *[st.sampled_from(list(COLUMNS))] * 3),
+        terms=st.lists(any_term, min_size=1, max_size=3),
+        roles=st.sets(st.sampled_from(["weights", "cluster", "by"])),
+    )
+    def check(method, seed, rows, kinds, terms, roles):
+        frame = random_frame(np.random.default_rng(seed), rows, kinds)
+        before, options = frame.copy(deep=True), {role: role for role in roles}
+        fitted.append(False)
+        with nothing_else_touched(), suppress(cc.CausalCurveError):
+            found = fit_with(method, frame, f"y ~ dose(t) + {' + '.join(terms)}", grid=None, seed=seed, **options)
+            for curve in (found, found.slope()):
+                assert np.isfinite(curve.tidy(intervals=method not in NETWORKS).to_numpy(dtype=float)).all()
+            fitted[-1] = True
+        pd.testing.assert_frame_equal(frame, before)
+
+    check()
+    assert 0.3 < np.mean(fitted) < 0.95
+
+
+@pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
+def test_fits_on_several_threads_leave_all_else_alone():
+    data = confounded(600).assign(g=np.arange(600) % 3)
+    data.loc[0, "x2"] = 999
+
+    def work(method):
+        return fit_with(method, data, by="g")
+
+    methods = ["doubly_robust", "dml-lasso", "ebal-approximate", "ipw"] * 3
+    with nothing_else_touched(), ThreadPoolExecutor(6) as threads:
+        fits = list(threads.map(work, methods))
+    assert [str(found) for found in fits[:4]] == [str(work(method)) for method in methods[:4]]
+
+
+def test_a_first_fit_leaves_the_warning_filters_alone():
+    """Libraries that are loaded on first use add filters of their own."""
+    code = """if True:
+        import warnings, causalcurve as cc
+        design = cc.simulate.hirano_imbens(300)
+        before = list(warnings.filters)
+        for method in ("doubly_robust", cc.HiranoImbens(dose_model="gamma"), cc.EntropyBalancing(tolerance=0.1)):
+            print(cc.dose_response(design.formula, design.data, method))
+        assert warnings.filters == before"""
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

@@ -1,3 +1,5 @@
+import re
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -137,3 +139,21 @@ def test_stable_weights_solve_the_stated_programme(data, cap):
     rules = [cp.sum(w) == 500, np.c_[centred, centred[:, 1:] * centred[:, :1]].T @ w == 0]
     cp.Problem(cp.Minimize(cp.sum_squares(w - 1)), rules).solve(solver=cp.CLARABEL)
     assert_allclose(cc.balance_weights(FORMULA, data, cc.StableBalancing(max_weight=cap)).weights, w.value, atol=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
+@pytest.mark.parametrize("options", [{}, {"tolerance": 0.01}, {"tolerance": 0.1, "max_weight": 1.5}])
+@pytest.mark.parametrize("method", [cc.EntropyBalancing, cc.StableBalancing])
+def test_the_tolerance_that_is_advised_works(data, method, options):
+    data["t"] = np.where(data.x1 > 0, 1, -1) + 0.1 * data.t
+    with refused("Balance cannot be reached", "tolerance=") as caught:
+        cc.balance_weights("~ dose(t) + x1 + I(x1 > 0)", data, method(**options))
+    advised = float(re.search(r"tolerance=([\d.]+)", str(caught.value))[1])
+    found = cc.balance_weights("~ dose(t) + x1 + I(x1 > 0)", data, method(**options | {"tolerance": advised}))
+    assert found.balance().after.abs().max() <= advised
+
+
+def test_more_constraints_than_rows_are_refused_without_solving():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 2401))).rename(columns={0: "t"})
+    with refused("4,802 constraints", "1,000 rows"):
+        cc.balance_weights("~ dose(t) + .", data)

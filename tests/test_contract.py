@@ -52,8 +52,8 @@ def test_contrasts_and_slopes_derive_from_the_curve(method):
     if method == "drnet":  # its curve jumps, so its slope does not add up to it
         return
     assert np.trapezoid(fit.slope().tidy(fine).estimate, fine) == pytest.approx(values[6] - values[0], rel=0.05)
-    doses = confounded().t[lambda t: t.abs() <= 1.5]
-    assert fit.average_slope().estimate[0] == pytest.approx(fit.slope().tidy(doses).estimate.mean(), abs=5e-3)
+    doses, average = confounded().t[lambda t: t.abs() <= 1.5], fit.average_slope(over=(-1.5, 1.5))
+    assert average.estimate[0] == pytest.approx(fit.slope().tidy(doses).estimate.mean(), abs=5e-3)
 
 
 @every_method

@@ -1,6 +1,7 @@
 import os
 import pickle
 import signal
+from contextlib import contextmanager
 
 import dask
 import dask.dataframe as dd
@@ -85,6 +86,59 @@ def test_what_needs_every_row_says_so(frame):
         cc.dose_response(FORMULA, split(frame, [700])).sensitivity()
 
 
+@pytest.mark.parametrize("index", [np.arange(1500), np.arange(1500) % 30])
+def test_a_column_named_index_is_treated_as_in_memory(index):
+    data = confounded(1500).assign(index=index)
+    fit, expected = (cc.dose_response("y ~ dose(t) + .", rows, FIXED) for rows in (split(data, [700]), data))
+    assert str(fit) == str(expected)
+
+
+def test_a_frame_that_changes_between_readings_is_refused(frame):
+    with refused("changed since", "random filter"):
+        cc.dose_response(FORMULA, split(frame, [700]).map_partitions(lambda part: part.sample(frac=0.9)), "ebal")
+
+
+@pytest.mark.parametrize("method", ["ebal", "doubly_robust"])
+def test_a_fit_never_answers_from_files_that_have_changed(tmp_path, method):
+    data, path = confounded(1500), tmp_path / "rows.parquet"
+    data.to_parquet(path)
+    fit = cc.dose_response("y ~ dose(t) + x1", dd.read_parquet(path), method)
+    before = fit.coef()
+    data.assign(y=data.y[::-1].to_numpy()).to_parquet(path)
+    with refused("changed since|could not be read"):
+        fit.balance()
+    path.unlink()
+    with refused("could not be read"):
+        fit.bootstrap(2)
+    assert_allclose(fit.coef(), before)
+    if method == "doubly_robust":
+        assert fit.predict(data, at=0).notna().all(axis=None)
+
+
+def test_a_fit_outlives_its_client(frame, tmp_path):
+    with cluster_client(tmp_path, n_workers=1):
+        fit, held = (
+            cc.dose_response(FORMULA, rows, "ebal") for rows in (split(frame, [700]), split(frame, [9]).persist())
+        )
+    expected = cc.dose_response(FORMULA, frame, "ebal")
+    assert str(fit) == str(expected)
+    assert fit.test("flat").statistic == pytest.approx(expected.test("flat").statistic)
+    with refused("could not be read", "client"):
+        held.balance()
+
+
+@contextmanager
+def cluster_client(folder, **options):
+    loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"temporary-directory": str(folder)}),
+        LocalCluster(threads_per_worker=1, scheduler_kwargs=scheduler, **loopback, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
 def test_a_worker_that_dies_changes_nothing(frame, tmp_path):
     parts, visits = [frame.iloc[start : start + 250] for start in range(0, 1500, 250)], tmp_path / "visits"
 
@@ -97,13 +151,7 @@ def test_a_worker_that_dies_changes_nothing(frame, tmp_path):
                 os.kill(os.getpid(), signal.SIGTERM)
         return parts[number]
 
-    loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        dask.config.set({"temporary-directory": str(tmp_path)}),
-        LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **loopback) as cluster,
-        Client(cluster) as client,
-    ):
+    with cluster_client(tmp_path, n_workers=2) as client:
         before = set(client.run(os.getpid).values())
         fit = cc.dose_response(FORMULA, dd.from_map(read, range(6), meta=frame.iloc[:0]), "ebal", **ROLES)
         assert_same(fit, cc.dose_response(FORMULA, frame, "ebal", **ROLES), 1e-6)

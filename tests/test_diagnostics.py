@@ -1,18 +1,13 @@
-"""Balance, overlap, trimming, capping and sensitivity."""
+"""Balance, overlap, trimming and capping."""
 
 import numpy as np
 import pytest
-import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
-from sklearn.linear_model import LinearRegression
 from statsmodels.multivariate.cancorr import CanCorr
 from support import AT, FORMULA, assert_same, confounded, refused
 
 import causalcurve as cc
-from causalcurve.core.splines import NaturalSpline
-from causalcurve.formula.build import build_sample
-from causalcurve.inference.representer import Representer
 from causalcurve.methods.base import METHODS
 
 
@@ -90,6 +85,7 @@ def test_trimming_says_how_the_population_changed(data):
             cc.dose_response(FORMULA, data, "ebal", trim=trim)
 
 
+@pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
 @pytest.mark.parametrize("method", ["ebal", "ipw"])
 def test_capping(method):
     data = confounded(3000)
@@ -101,54 +97,3 @@ def test_capping(method):
     assert_allclose(capped.bootstrap(400, workers=1).tidy().std_error, capped.tidy().std_error, rtol=0.12)
     with refused("no weights to cap"):
         cc.dose_response(FORMULA, data, "gps", cap=3)
-
-
-def test_the_representer_has_its_analytic_size():
-    data = confounded(6000)
-    sample, basis = build_sample(FORMULA, data, {}), NaturalSpline(np.linspace(-1.5, 1.5, 4))
-    doses = sample.doses.where(np.abs(sample.doses.values) <= 1.5)
-    squares = stats.norm.pdf(doses.values, 0, 1.25**0.5) * np.sqrt(2 * np.pi / 0.75) * np.exp(doses.values**2 / 1.5)
-    expected = np.sqrt(len(data) * (basis(AT) @ np.linalg.pinv(basis(doses.values))) ** 2 @ squares)
-    assert_allclose(np.linalg.norm(Representer.of(sample, doses, basis, 0)(AT, 0), axis=0), expected, rtol=0.12)
-
-
-@pytest.fixture(scope="module")
-def fit():
-    return cc.dose_response(FORMULA, confounded(2000), "doubly_robust", grid=AT)
-
-
-def test_a_confounder_of_the_robustness_value_just_erases_the_effect(fit):
-    contrast = fit.contrast(0)
-    row = contrast.sensitivity().tidy(1).iloc[0]
-    assert contrast.sensitivity(row.robustness, row.robustness).tidy(1).bound_low[0] == pytest.approx(0, abs=1e-9)
-    assert contrast.sensitivity(*[row.robustness_conf] * 2).tidy(1).conf_low[0] == pytest.approx(0, abs=1e-9)
-    assert_allclose(fit.sensitivity(0, 0.5).tidy().conf_low, fit.tidy().conf_low)
-    assert_allclose(contrast.sensitivity().plot().lines[0].get_ydata(), contrast.coef())
-
-
-def test_benchmarks_measure_a_covariates_strength(fit):
-    table = fit.sensitivity(benchmark=["x1", "x2"]).benchmarks()
-    # Without x1, the residual variance is 1.8 in place of 1, and the dose's is 1.25 in place of 1.
-    assert_allclose(table.outcome_share, [0.8, 0], atol=0.1)
-    assert_allclose(table.dose_share, [0.3, 0], atol=0.12)
-
-
-def test_the_bounds_hold_the_truth_when_a_confounder_is_withheld():
-    data = confounded(4000, curve=lambda t: t)
-    fit = cc.dose_response("y ~ dose(t) + x2", data, cc.DoublyRobust(learner=LinearRegression()), grid=AT)
-    short, long = (smf.ols(formula, data).fit() for formula in ("y ~ t + x2", "y ~ t + x1 + x2"))
-    row = fit.sensitivity(1 - long.ssr / short.ssr, 0.2).average_slope().iloc[0]
-    assert fit.average_slope().conf_low[0] > 1.2
-    assert 0.2 < row.bound_low < 1
-
-
-def test_sensitivity_refuses_what_it_cannot_bound(fit, data):
-    for call, cause in [
-        (cc.dose_response(FORMULA, data, "ebal").sensitivity, "doubly_robust"),
-        (lambda: fit.sensitivity(benchmark="x11"), "Did you mean 'x1'"),
-        (lambda: fit.sensitivity(0.1, 1), "dose_share"),
-        (lambda: fit.sensitivity().tidy(2.5), "grid's range"),
-        (fit.elasticity(semi=True).sensitivity, "levels, differences and slopes"),
-    ]:
-        with refused(cause):
-            call()

@@ -59,7 +59,7 @@ def test_results_of_a_fit_with_absorbed_effects():
     fit = pickle.loads(pickle.dumps(cc.dose_response(FORMULA, data, cluster="g")))
     own = np.diag(fit.predict(data, at=data.t))
     assert np.corrcoef(own, smf.ols("y ~ t + x1 + C(g)", data).fit().fittedvalues)[0, 1] > 0.995
-    strength = fit.sensitivity(benchmark=["g", "x1"]).benchmarks().set_index("term").dose_share
+    strength = fit.sensitivity(benchmark=["g", "x1"]).benchmarks().set_index("term").dose_r2
     assert strength["g"] > strength["x1"] > 0
     assert_same(fit, cc.dose_response(FORMULA, dd.from_pandas(data, npartitions=3), cluster="g"), 1e-5)
 

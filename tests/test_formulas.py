@@ -1,17 +1,14 @@
 import math
 import pickle
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import FORMULA, assert_same, refused
+from support import FORMULA, assert_same, ebal, refused, unwarned
 
 import causalcurve as cc
 from causalcurve.formula.build import build_sample
-
-
-def ebal(formula, data, **options):
-    return cc.dose_response(formula, data, "ebal", **options)
 
 
 def test_dot_leaves_out_columns_with_another_role(data):
@@ -56,6 +53,25 @@ def test_any_column_name(data, name):
         ("ifelse(x2 > 0, x2, 0)", lambda d: [d.x2.clip(0)]),
         ("I((x2 - x2.mean()).abs())", lambda d: [(d.x2 - d.x2.mean()).abs()]),
         ("x2 - 1", lambda d: [d.x2]),
+        ("pmax(x2, p, k)", lambda d: [d[["x2", "p", "k"]].max(axis=1)]),
+        ("pmin(x2, p, k, 0.5)", lambda d: [d[["x2", "p", "k"]].min(axis=1).clip(upper=0.5)]),
+        ("I((x2 > 0) + (k > 0) + (p > 1))", lambda d: [1 * (d.x2 > 0) + (d.k > 0) + (d.p > 1)]),
+        ("I((x2 > 0) - (k > 0))", lambda d: [1 * (d.x2 > 0) - (d.k > 0)]),
+        ("np.add(x2 > 0, k > 0)", lambda d: [1 * (d.x2 > 0) + (d.k > 0)]),
+        ("I(k in {0, 2})", lambda d: [d.k != 1]),
+        ("I(k not in (0, 2))", lambda d: [d.k == 1]),
+        ("I(k %in% 1:2)", lambda d: [d.k > 0]),
+        ("I(k %% 2)", lambda d: [d.k == 1]),
+        ("I(-1 < x2 <= 1)", lambda d: [d.x2.abs() < 1]),
+        ("cut(x2, c(-Inf, 0, 1, Inf))", lambda d: [d.x2 > 0, d.x2 > 1]),
+        ("cut(k, c(0, 1, 2), include.lowest=TRUE)", lambda d: [d.k == 2]),
+        ("cut(k, c(0, 1, 3), right=FALSE)", lambda d: [d.k == 0]),
+        ("cut(p, 3)", lambda d: [pd.cut(d.p, 3)]),
+        ("cut(x2, quantile(x2, seq(0, 1, 0.25)), include.lowest=T)", lambda d: [pd.qcut(d.x2, 4)]),
+        ("interaction(k, x2 > 0)", lambda d: [pd.Categorical(2 * d.k + (d.x2 > 0))]),
+        ("relevel(factor(k), ref=2)", lambda d: [d.k == 1, d.k == 2]),
+        ("splines::bs(x2, df=3)", lambda d: [d.x2, d.x2**2, d.x2**3]),
+        ("ifelse(k > 1, 'high', 'low')", lambda d: [d.k == 2]),
     ],
 )
 def test_terms_mean_what_they_do_in_r(data, written, by_hand):
@@ -112,6 +128,15 @@ def test_the_callers_names_are_visible_in_parallel_refits_too(data):
         ("y ~ dose(t) + x1 x2", ["cannot be read"]),
         ("y ~ dose(t) ~ x1", ["cannot be read"]),
         ("y ~ dose(t) + mean(x1)", ["one value for each"]),
+        ("y ~ dose(t) + i.x1", ["Stata", r"factor\(x1\)"]),
+        ("y ~ dose(t) + c.x1", ["Stata", "write x1"]),
+        ("y ~ dose(t) + L.x1", ["Stata", "shift"]),
+        ("y ~ dose(t) + x1##x2", [r"a\*b"]),
+        ("y ~ dose(t) + lag(x1)", ["^(?!.*log)", "shift"]),
+        ("y ~ dose(t) + sinh(x1)", ["^(?!.*mean)", "not defined"]),
+        ("y ~ dose(t) + cut(x1, c(0, 1, 2))", ["outside the breaks"]),
+        ("y ~ dose(t) + I(x1 == '1')", ["x1 holds numbers"]),
+        ("y ~ dose(t) + I(x1 == NA)", [r"is\.na"]),
         ("~ dose(t) + x1", ["no outcome"]),
         ("y = dose(t)", ["must be text of the form"]),
     ],
@@ -119,6 +144,93 @@ def test_the_callers_names_are_visible_in_parallel_refits_too(data):
 def test_formulas_that_cannot_work(data, formula, patterns):
     with refused(*patterns):
         ebal(formula, data)
+
+
+def in_place(x):
+    x[x < 0] = 0
+    return x
+
+
+@pytest.mark.parametrize("term", ["pmax(x1, x2, z)", "in_place(z)", "np.clip(x2, 0, 1, z)", "I(in_place(z) + x2)"])
+def test_no_function_writes_to_the_frame(data, term):
+    data = data.assign(z=np.sin(np.arange(500)))
+    before = data.copy()
+    with suppress(cc.CausalCurveError) if "clip" in term else nullcontext():
+        cc.dose_response(f"y ~ dose(t) + {term}", data, "ebal")
+    pd.testing.assert_frame_equal(data, before)
+
+
+@pytest.mark.parametrize("term", ["np.maximum(x1, x2, z)", "sqrt(x1, z)", "np.add(x1, x2, out=z)"])
+def test_an_argument_that_numpy_would_write_to_is_refused(data, term):
+    with refused("takes (one|two)"):
+        ebal(f"y ~ dose(t) + {term}", data.assign(z=1.0))
+
+
+@pytest.mark.parametrize("kind", [bool, "boolean", "bool[pyarrow]"])
+def test_booleans_add_as_numbers(data, kind):
+    items = pd.DataFrame({"a": data.y > -1, "b": data.y > 0, "c": data.x2 > 0}).astype(kind)
+    expected = ebal("y ~ dose(t) + x1", data.assign(y=items.astype(int).sum(axis=1)))
+    assert_same(ebal("a + b + c ~ dose(t) + x1", data.join(items)), expected)
+
+
+@pytest.mark.parametrize("kind", ["str", "category"])
+@pytest.mark.parametrize("test", ["g == 'North'", "'North' != g", "g %in% c('south', 'North')", "g.isin(['North'])"])
+def test_a_level_that_the_column_lacks_is_refused(data, kind, test):
+    data["g"] = pd.Series(np.array(["north", "south", "east"])[np.arange(500) % 3], dtype=kind)
+    with refused("no level 'North'", "'east', 'north', 'south'"):
+        ebal(f"{FORMULA} + I({test})", data)
+    fit = cc.dose_response(f"{FORMULA} + I({test.lower()})", data)
+    assert fit.predict(data[data.g == "east"], at=0).notna().all(axis=None)
+
+
+def filled(x):
+    return x.fillna(0)
+
+
+def positive(x):
+    return np.where(x > 0, 1, 0)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "I(x2.fillna(0)) + is.na(x2)",
+        "ifelse(is.na(x2), 0, x2) + I(!is.na(x2))",
+        "np.where(np.isnan(x2), 0, x2) + I(x2.isna())",
+        "scale(filled(x2)) + factor(is.na(x2))",
+    ],
+)
+def test_rows_stay_where_the_terms_have_a_value(data, terms):
+    data.loc[::7, "x2"] = np.nan
+    by_hand = data.assign(a=data.x2.fillna(0), b=data.x2.isna())
+    fit = cc.dose_response(f"y ~ dose(t) + x1 + {terms}", data, "ebal")
+    assert_same(fit, ebal("y ~ dose(t) + x1 + a + b", by_hand))
+    assert cc.dose_response(f"y ~ dose(t) + {terms}", data).predict(data, at=0).notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "x2 + is.na(x2)",
+        "I(x2 > 0)",
+        "positive(x2)",
+        "ifelse(x2 > 0, 1, 0)",
+        "I(x1.fillna(0) > x2)",
+        "np.where(x2 > 0, x1.fillna(0), 0)",
+        "ns(x1.fillna(0) * x2, 2)",
+        "I(x2 %in% c(1, 2))",
+    ],
+)
+def test_a_missing_value_never_becomes_a_number_by_accident(data, terms):
+    data.loc[:19, "x2"] = np.nan
+    assert cc.dose_response(f"y ~ dose(t) + x1 + {terms}", data, "ebal").nobs == 480
+
+
+@pytest.mark.parametrize("term", ["ifelse(x2 == -99, NA, x2)", "I(x2.replace(-99, np.nan))"])
+def test_a_term_can_make_a_value_missing(data, term):
+    coded = data.assign(x2=data.x2.where(data.index >= 20, -99))
+    with unwarned():
+        assert_same(ebal(f"y ~ dose(t) + x1 + {term}", coded), ebal(FORMULA, data[20:]))
 
 
 def test_a_series_outside_the_data_is_named_as_such(data):
@@ -141,6 +253,11 @@ def test_a_series_outside_the_data_is_named_as_such(data):
         (lambda d: cc.EntropyBalancing(moment=2), "mean 'moments'"),
         (lambda d: cc.EntropyBalancing(moments=4), "from 1 to 3"),
         (lambda d: cc.EntropyBalancing(smoother="lowess"), "mean 'loess'"),
+        (lambda d: cc.HiranoImbens(dose_model=d.x2.to_numpy()), "^(?=.{,400}$).*scores.*Pass a function"),
+        (lambda d: cc.dose_response(FORMULA, d, d.x2), "^(?=.{,300}$).*not this Series"),
+        (lambda d: cc.dose_response(FORMULA, d, "glm"), "^(?!.*Did you mean)"),
+        (lambda d: ebal(FORMULA, d).plot("left"), "one matplotlib Axes"),
+        (lambda d: ebal(FORMULA, d).plot(color="bleu"), "colour"),
         (lambda d: cc.Spline(knots=4), "knots must list"),
         (lambda d: ebal(FORMULA, d).tidy(level=95), r"level must be a number in \(0, 1\)"),
     ],

@@ -1,10 +1,11 @@
-"""An interrupted bootstrap leaves no worker running."""
+"""An interrupt stops the work, and leaves no worker running."""
 
 import multiprocessing
 import signal
 import threading
 
 import pytest
+from sklearn.neural_network import MLPRegressor
 from support import FORMULA
 
 import causalcurve as cc
@@ -39,3 +40,13 @@ def test_an_interrupt_stops_the_workers(data, monkeypatch, lands):
     assert held.traceback
     assert len(seen) >= 2
     assert not any(worker.is_alive() for worker in seen)
+
+
+@pytest.mark.parametrize("learner", ["mlp", MLPRegressor()])
+def test_an_interrupt_stops_a_network_learner(data, monkeypatch, learner):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(MLPRegressor, "_backprop", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        cc.dose_response(FORMULA, data, cc.PlugIn(learner=learner))

@@ -1,11 +1,15 @@
 import sys
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor, StackingRegressor, VotingRegressor
 from sklearn.linear_model import Lasso, LinearRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -14,6 +18,7 @@ from support import AT, FORMULA, assert_same, confounded, refused
 import causalcurve as cc
 from causalcurve.learners import LEARNERS, as_learner
 from causalcurve.learners.base import Training
+from causalcurve.learners.lasso import coordinate_descent
 
 
 def training(x, y, dose=None, weight=None):
@@ -136,3 +141,52 @@ def test_the_stack_takes_more_covariates_than_rows():
     assert cc.dose_response("y ~ dose(t) + .", data, "doubly_robust").average_slope().estimate[0] == pytest.approx(
         1, abs=0.2
     )
+
+
+@pytest.mark.parametrize("alpha", [0.01, 0.2])
+def test_scikit_learn_solves_the_lasso_from_a_gram_matrix_alone(alpha):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 12)) + rng.normal(size=(200, 1))
+    y = x[:, :3].sum(axis=1) + rng.normal(size=200)
+    y, slopes = y / y.std(), cp.Variable(12)
+    cp.Problem(cp.Minimize(cp.sum_squares(y - x @ slopes) / 400 + alpha * cp.norm1(slopes))).solve(cp.CLARABEL)
+    assert_allclose(coordinate_descent(x.T @ x / 200, x.T @ y / 200, np.zeros(12), alpha), slopes.value, atol=1e-4)
+
+
+def scaled(regressor):
+    return make_pipeline(StandardScaler(), regressor)
+
+
+COMPOSED = {
+    "stack": lambda: StackingRegressor([("line", LinearRegression())], LinearRegression()),
+    "vote": lambda: VotingRegressor([("line", LinearRegression())]),
+    "search": lambda: GridSearchCV(LinearRegression(), {"fit_intercept": [True]}),
+    "search of a pipeline": lambda: GridSearchCV(scaled(LinearRegression()), {"standardscaler__with_std": [True]}),
+    "pipeline of a search": lambda: scaled(GridSearchCV(LinearRegression(), {"fit_intercept": [True]})),
+    "nested pipeline": lambda: scaled(scaled(LinearRegression())),
+    "transformed target": lambda: TransformedTargetRegressor(scaled(LinearRegression()), transformer=StandardScaler()),
+    "stack of pipelines": lambda: StackingRegressor([("line", scaled(LinearRegression()))], LinearRegression()),
+}
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("kind", COMPOSED)
+def test_weights_reach_a_composed_learner(data, kind, routing):
+    data["w"] = np.where(data.t > 0, 9.0, 1.0)
+    expected, unweighted = (plug_in(data, LinearRegression(), weights=w).coef() for w in ("w", None))
+    with sklearn.config_context(enable_metadata_routing=routing):
+        found = plug_in(data, COMPOSED[kind](), weights="w").coef()
+    assert_allclose(found, expected, atol=0.08 if "stack" in kind else 1e-8)
+    assert np.abs(expected - unweighted).max() > 0.15
+
+
+class Unweighted(LinearRegression):
+    def fit(self, X, y, sample_weight=None):
+        if sample_weight is not None:
+            raise RuntimeError("no weights here")
+        return super().fit(X, y)
+
+
+def test_a_refits_own_error_is_shown(data):
+    with refused("4 of 4 bootstrap refits failed", "Unweighted failed: no weights here"):
+        plug_in(data, Unweighted()).bootstrap(4, workers=1)

@@ -1,3 +1,4 @@
+import io
 import shutil
 import subprocess
 import sys
@@ -5,9 +6,10 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from support import FORMULA, refused
+from support import FORMULA, confounded, refused
 
 import causalcurve as cc
+from causalcurve.progress import progress_bar
 
 
 @pytest.fixture
@@ -90,12 +92,43 @@ def test_unlike_curves_are_not_compared(data):
 def test_the_latex_compiles(oddly_named, comparison, tmp_path):
     results = [oddly_named, comparison, oddly_named.diagnostics(), oddly_named.projection("quadratic")]
     results += [oddly_named.test(), oddly_named.best_dose(), oddly_named.summary([-3, 0, 2.9])]
-    body = "".join(result.to_latex(label=f"tab:{number}") for number, result in enumerate(results))
+    named = confounded().rename(columns={"y": "β₁ ≥ é", "t": "剂量 ą ж"})
+    results.append(cc.dose_response("`β₁ ≥ é` ~ dose(`剂量 ą ж`) + x1", named, "ebal"))
+    captions = ["95% CI of a_b & c #1, $5 to $10", r"\emph{β} and $x_1^2$, 5\% 剂"]
+    body = "".join(results[0].to_latex(caption=caption) for caption in captions)
+    body += "".join(result.to_latex(label=f"tab:{number}") for number, result in enumerate(results))
     (tmp_path / "a.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
     )
     run = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], cwd=tmp_path, capture_output=True)
     assert run.returncode == 0, run.stdout[-2000:]
+
+
+def test_a_caption_may_be_text_or_latex(oddly_named):
+    assert r"\caption{95\% CI, \$5 to \$10}" in oddly_named.to_latex(caption="95% CI, $5 to $10")
+    latex = r"\emph{Effect} on $y_1$, 95\% CI, as in Table~\ref{tab_1}"
+    assert latex in oddly_named.to_latex(caption=latex)
+    assert r"\ensuremath{\beta}" in oddly_named.to_latex(caption="β")
+
+
+@pytest.mark.parametrize("encoding", ["cp437", "cp1252", "ascii"])
+def test_a_summary_prints_on_any_console(data, monkeypatch, encoding):
+    fit = cc.dose_response("β ~ dose(t) + x1", data.rename(columns={"y": "β"}), "ebal")
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), encoding))
+    print(fit.summary(at=[data.t.max()]), flush=True)
+    assert f"{'†' if encoding == 'cp1252' else '*'} Little support" in console.buffer.getvalue().decode(encoding)
+
+
+def test_a_figure_is_drawn_on(oddly_named):
+    figure = plt.figure()
+    assert oddly_named.plot(figure).figure is oddly_named.plot_balance(figure).figure is figure
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_progress_is_shown_on_a_terminal_and_not_in_a_log(monkeypatch, terminal):
+    monkeypatch.setattr(sys, "stderr", type("Stream", (io.StringIO,), {"isatty": lambda _: terminal})())
+    with progress_bar(3, "Bootstrap", True) as bar:
+        assert bar.disable is not terminal
 
 
 def test_results_go_into_maketables(data):

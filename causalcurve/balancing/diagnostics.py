@@ -10,6 +10,7 @@ from causalcurve.errors import warn
 
 WORRYING_SHARE = 0.25
 WORRYING_CORRELATION = 0.1
+GLARING_CORRELATION = 0.4  # even where so few rows could give it by chance
 
 
 def correlations(sample: Sample) -> Array:
@@ -59,7 +60,8 @@ def weighted_means(sample: Sample) -> Array:
     return sums / total
 
 
-def warn_if_doubtful(sample: Sample) -> None:
+def warn_if_doubtful(sample: Sample, promised: float | None) -> None:
+    """`promised` is the largest correlation with the dose that the method leaves, if it has checked one."""
     before, after = sample.effective_sizes()
     low, high = sample.doses.quantile([0.1, 0.9])
     tails = sample.narrow().chunks.total(
@@ -71,7 +73,7 @@ def warn_if_doubtful(sample: Sample) -> None:
     elif kept.min() < WORRYING_SHARE:
         cause = f"The {('lowest', 'highest')[kept.argmin()]} tenth of the doses keeps {kept.min():.0%} of its weight"
     else:
-        return _warn_if_led_by_the_tail(sample, after)
+        return _warn_if_unbalanced(sample, after, promised)
     warn(
         f"{cause}: the effective sample size is {after:,.1f}, from {len(sample):,} rows. Overlap is poor, so the curve "
         "may be biased and its intervals too narrow, most of all at its ends. Restrict the data to the doses that most "
@@ -79,15 +81,20 @@ def warn_if_doubtful(sample: Sample) -> None:
     )
 
 
-def _warn_if_led_by_the_tail(sample: Sample, effective: float) -> None:
-    """A few large doses can cancel the correlation that all the others have."""
-    warp = Warp.evening(sample)
-    if warp.is_none or not sample.terms:
-        return
-    left = np.abs(correlations(warp.applied(sample))[1])
-    if left.max() > max(WORRYING_CORRELATION, 4 / np.sqrt(effective)):
-        warn(
-            f"{sample.ledger.dose} has a long tail, and the weights leave {sample.terms[left.argmax()]} with a "
-            f"correlation of {left.max():.2f} with the {warp.name}. The curve may be biased where most doses lie. "
-            "Transform or trim the dose, or use the default method."
-        )
+def _warn_if_unbalanced(sample: Sample, effective: float, promised: float | None) -> None:
+    """A few wild rows can unbalance weights that rest on a model, or cancel the correlation that the others have."""
+    evened = Warp.evening(sample)
+    warps = [evened] * (not evened.is_none) + [Warp.none(sample)] * (promised is None)
+    for warp in warps if sample.terms else ():
+        before, after = correlations(warp.applied(sample))
+        worst = np.abs(after).argmax()
+        if abs(after[worst]) > max(
+            WORRYING_CORRELATION, promised or 0, min(4 / np.sqrt(effective), GLARING_CORRELATION)
+        ):
+            tail = f"{sample.ledger.dose} has a long tail, and the" if warp is evened else "The"
+            warn(
+                f"{tail} weights leave {sample.terms[worst]} with a correlation of {after[worst]:.2f} with the "
+                f"{warp.name}, from {before[worst]:.2f} before weighting. The curve may be biased. Look for outliers, "
+                "transform or trim the dose, or use the default method."
+            )
+            return

@@ -16,7 +16,10 @@ class Divergence:
 
     cap: float = np.inf
     floor: ClassVar[float] = 0
-    unbounded: ClassVar[float] = -60  # at a solution the dual is 1 less the weights' entropy, and never this low
+
+    def lowest(self, largest: float) -> float:
+        """The dual at a solution is 1 less the weights' entropy, so below this no weight under `largest` solves it."""
+        return -float(np.log(largest))
 
     def weight(self, index: Array) -> Array:
         return np.exp(index if np.isinf(self.cap) else np.minimum(index, np.log(self.cap)))
@@ -32,7 +35,10 @@ class Divergence:
 
 class Variance(Divergence):
     floor = 1e-8
-    unbounded = -1e7  # here the dual is 1 less half the weights' mean square
+
+    def lowest(self, largest: float) -> float:
+        """Here it is 1 less half their mean square."""
+        return -largest / 2
 
     def weight(self, index: Array) -> Array:
         return np.clip(1 + index, self.floor, self.cap)

@@ -21,6 +21,7 @@ REDUNDANT_TOLERANCE = 1e-5
 class Solution:
     multipliers: Array  # replicate, constraint
     converged: Array
+    unbounded: Array  # which proves that no weights meet the constraints
     independent: Array  # the constraints that the others do not imply
     inverse: Array  # the last estimate of the first replicate's inverse Hessian
 
@@ -56,9 +57,7 @@ def _descend(dual: Dual, start: Array, inverse: Array, independent: Array, toler
         return np.abs(gradients[:, independent]).max(axis=1)
 
     for _ in range(MOST_STEPS):
-        active = np.flatnonzero(
-            (imbalance(gradient) > tolerance) & (value > dual.divergence.unbounded) & (length > 1e-18)
-        )
+        active = np.flatnonzero((imbalance(gradient) > tolerance) & (value > dual.unbounded) & (length > 1e-18))
         if not len(active):
             break
         step = -length[active, None] * matvec(inverses, gradient)[active]
@@ -73,11 +72,11 @@ def _descend(dual: Dual, start: Array, inverse: Array, independent: Array, toler
             _bfgs(inverses[replicate], taken, change)
         multipliers[moved] += step
         value[moved], gradient[moved] = new_value[better], new_gradient
-        for replicate in slow:
+        for replicate in slow[value[slow] > dual.unbounded]:
             inverses[replicate] = _invert(dual.hessian(replicate, multipliers[replicate]), independent)
 
     converged = (imbalance(gradient) <= max(tolerance, 1e-9)) & (np.abs(gradient).max(axis=1) <= REDUNDANT_TOLERANCE)
-    return Solution(multipliers, converged, independent, inverses[0])
+    return Solution(multipliers, converged, value <= dual.unbounded, independent, inverses[0])
 
 
 def _invert(hessian: Array, independent: Array) -> Array:

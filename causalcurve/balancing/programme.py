@@ -1,6 +1,5 @@
 """The balancing programme as cvxpy states it: with tolerances, a cap on the weights, and a diagnosis when it fails."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +9,14 @@ from scipy import sparse
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.divergences import Divergence, Variance
 from causalcurve.core.arrays import Array, Matrix, dense, independent_columns, scale_rows, weighted_gram
+from causalcurve.core.process import warnings_filtered
 from causalcurve.core.rows import Rows, is_drawn
 from causalcurve.core.sample import Sample
-from causalcurve.errors import BalanceError, CausalCurveError, listing
+from causalcurve.errors import CausalCurveError
 
 MOST_CELLS = 30_000_000
 DIAGNOSIS_ROWS = 10_000
+SMALL_WORK = 2 * 10**8
 ACCURACY = 1e-6
 
 
@@ -72,8 +73,12 @@ class Programme:
                 break
         return None
 
-    def refuse_if_infeasible(self, sample: Sample, bound: float = 0) -> None:
-        """Find the least imbalance that any weights reach. Its dual prices name the terms that hold it up."""
+    def is_small(self, sample: Sample) -> bool:
+        """Whether cvxpy takes only seconds over a programme with a variable for each row, or each of a selection."""
+        return min(len(sample), DIAGNOSIS_ROWS) * self.constraints.width * self.constraints.size <= SMALL_WORK
+
+    def prices(self, sample: Sample, bound: float = 0) -> Array | None:
+        """Find the least imbalance that any weights reach. If it is over the bound, say what each term adds to it."""
         import cvxpy as cp
 
         columns, share, means = self._diagnosis_rows(sample)
@@ -85,15 +90,8 @@ class Programme:
         if self.capped:
             rules.append(mass <= self.divergence.cap * share)
         if not run_clarabel(cp.Problem(cp.Minimize(worst), rules)) or worst.value <= bound + ACCURACY:
-            return
-        prices = np.abs(above.dual_value - below.dual_value)
-        blocking = [self.constraints.names[term] for term in np.argsort(-prices) if prices[term] > 0.05 * prices.max()]
-        capped = f" of at most {self.divergence.cap:g}" * self.capped
-        raise BalanceError(
-            f"Balance cannot be reached: no weights{capped} on these {len(sample):,} rows make the dose "
-            f"{sample.ledger.dose} uncorrelated with all {len(prices):,} terms. The terms that block it: "
-            f"{listing(blocking)}. {self.remedy(f'a tolerance well above {worst.value:.2g}')}"
-        )
+            return None
+        return np.abs(above.dual_value - below.dual_value)
 
     def _diagnosis_rows(self, sample: Sample) -> tuple[Matrix, Array, Array]:
         """All rows, or of many rows: a random selection, each column's extremes, and their mean as one more row."""
@@ -120,17 +118,12 @@ class Programme:
             means,
         )
 
-    def remedy(self, tolerance: str) -> str:
-        cap = "raise max_weight, " * self.capped
-        return f"To relax it, {cap}drop or merge such terms, use fewer moments, or give the method {tolerance}."
-
 
 def run_clarabel(problem: Any, **settings: float) -> bool:
     """Whether Clarabel gave an answer. Callers check the answer, so its own doubts about accuracy are silenced."""
     import cvxpy as cp
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
+    with warnings_filtered("ignore", message="Solution may be inaccurate"):
         try:
             problem.solve(solver=cp.CLARABEL, **settings)
         except cp.SolverError:

@@ -15,6 +15,10 @@ TOLERANCE = 1e-7
 DAMPING = 1e-7  # which leaves the solution where it is
 
 
+class Infeasible(Exception):
+    """The dual has no floor, so no other solver need be tried."""
+
+
 @np.errstate(over="ignore", invalid="ignore")  # a step that overflows is rejected like any other that is too long
 def solve(sample: Sample, programme: Programme, bounds: Array) -> Array | None:
     """The multipliers, unless the steps do not settle."""
@@ -30,8 +34,10 @@ def solve(sample: Sample, programme: Programme, bounds: Array) -> Array | None:
     for _ in range(MOST_STEPS):
         if np.abs(gradient + np.clip(multipliers - gradient, -slack, slack)).max() < TOLERANCE:
             return multipliers
+        if value < dual.unbounded:
+            raise Infeasible
         step = _step(dual.hessian(0, multipliers), gradient, multipliers, slack)
-        if step is None or value < dual.divergence.unbounded:
+        if step is None:
             break
         for length in 0.25 ** np.arange(20):
             new_value, new_gradient = evaluate(multipliers + length * step)

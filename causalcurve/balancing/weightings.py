@@ -1,6 +1,6 @@
 """Solved balancing programmes: their weights, how those depend on the sample, and their bootstrap refits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,24 +9,59 @@ from causalcurve.balancing import newton, proximal
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.programme import ACCURACY, DIAGNOSIS_ROWS, Programme
 from causalcurve.core.arrays import Array, row_products, scale_rows, weighted_gram
-from causalcurve.core.rows import Rows
+from causalcurve.core.rows import PILOT_ROWS, Rows
 from causalcurve.core.sample import Sample
-from causalcurve.errors import BalanceError
+from causalcurve.errors import BalanceError, CausalCurveError, listing
 from causalcurve.inference.influence import Linearised, Weighting
 from causalcurve.inference.resampling import reweigh_each
 
 AT_BOUND = 1e-5
 MOST_TIGHTENINGS = 10
+TOLERANCES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 1)
+MOST_WORK = 2 * 10**11  # rows times constraints squared, in one Newton step
+MOST_WIDTH = 2_000  # and half that under a tolerance, whose steps are far slower
 
 
 def balance(sample: Sample, programme: Programme, *, on_dual: bool) -> Weighting:
     """Steps on the dual are far faster. Where they do not settle, the primal programme is tried, if it is small."""
+    constraints, small = programme.constraints, programme.is_small(sample)
+    _refuse_if_too_large(sample, programme, small=small)
     if on_dual and not programme.tolerance:
         solution = newton.solve(sample, programme)
         if solution.converged[0]:
             return _Exact(programme, solution)
-        programme.refuse_if_infeasible(sample)
+        # A dual that has no floor falls fastest along the constraints that cannot be met.
+        prices = programme.prices(sample) if small else None
+        if prices is None and solution.unbounded[0]:
+            prices = np.abs(solution.multipliers[0, constraints.correlations])
+        if prices is not None or not small:
+            raise _refusal(sample, programme, prices)
         on_dual = False
+    weighting, bound = _approximate(sample, programme, on_dual=on_dual)
+    if weighting is None:
+        raise _refusal(sample, programme, programme.prices(sample, bound) if small else None)
+    return weighting
+
+
+def _refuse_if_too_large(sample: Sample, programme: Programme, *, small: bool) -> None:
+    constraints = programme.constraints
+    exact = constraints.correlations.start if programme.tolerance else constraints.size
+    if exact > len(sample) and not small:
+        raise BalanceError(
+            f"Balance cannot be reached: there are {exact:,} constraints, and only {len(sample):,} rows to weight. "
+            "Use fewer covariates, moments or interactions, or the default method, which takes many."
+        )
+    most = min(int((MOST_WORK / min(len(sample), PILOT_ROWS)) ** 0.5), MOST_WIDTH // (2 if programme.tolerance else 1))
+    if constraints.width > most:
+        raise CausalCurveError(
+            f"Balancing needs {constraints.width:,} constraints here, apart from rare levels, and the limit "
+            f"{'with a tolerance' if programme.tolerance else f'for {len(sample):,} rows'} is {most:,}. Use fewer "
+            "covariates, moments or interactions, or the default method."
+        )
+
+
+def _approximate(sample: Sample, programme: Programme, *, on_dual: bool) -> tuple[Weighting | None, float]:
+    """With the least bound that was tried."""
     constraints = programme.constraints
     bounds = np.full(len(constraints.names), float(programme.tolerance))
     for _ in range(MOST_TIGHTENINGS):
@@ -38,19 +73,48 @@ def balance(sample: Sample, programme: Programme, *, on_dual: bool) -> Weighting
         allowed = programme.tolerance * np.sqrt(squares[1] * (squares[constraints.crossed] - constraints.means**2))
         achieved = means[constraints.correlations]
         if (np.abs(achieved) <= allowed + ACCURACY * (bounds == 0)).all():
-            return _Approximate(programme, weights, bounds, achieved, on_dual)
+            return _Approximate(programme, weights, bounds, achieved, on_dual), 0
         bounds = np.minimum(bounds, 0.998 * allowed)
-    programme.refuse_if_infeasible(sample, bounds.min(initial=0))
-    raise BalanceError(
-        "Balance cannot be reached: the solver did not converge, which happens when only a handful of rows could "
-        f"carry the weight. {programme.remedy('a larger tolerance')}"
-    )
+    return None, bounds.min(initial=programme.tolerance)
 
 
 def _solve_within(programme: Programme, bounds: Array, on_dual: bool, sample: Sample) -> Array | None:
-    if on_dual and (multipliers := proximal.solve(sample, programme, bounds)) is not None:
-        return sample.chunks.stack(partial(_weights, programme, multipliers))
-    return None if on_dual and len(sample) > DIAGNOSIS_ROWS else programme.solve_primal(sample, bounds)
+    try:
+        if on_dual and (multipliers := proximal.solve(sample, programme, bounds)) is not None:
+            return sample.chunks.stack(partial(_weights, programme, multipliers))
+    except proximal.Infeasible:
+        return None
+    too_slow = len(sample) > DIAGNOSIS_ROWS or not programme.is_small(sample)
+    return None if on_dual and too_slow else programme.solve_primal(sample, bounds)
+
+
+def _refusal(sample: Sample, programme: Programme, prices: Array | None) -> BalanceError:
+    names, tolerance = programme.constraints.names, programme.tolerance
+    capped = f" of at most {programme.divergence.cap:g}" * programme.capped
+    aim = f"bring its correlation within {tolerance:g} for" if tolerance else "make it uncorrelated with"
+    cause = f"no weights{capped} were found on these {len(sample):,} rows that {aim} all {len(names):,} terms."
+    if prices is not None:
+        blocking = [names[term] for term in np.argsort(-prices) if prices[term] > 0.05 * prices.max()]
+        cause += f" The terms that block it: {listing(blocking)}."
+    remedies = ["raise max_weight"] * programme.capped + ["drop or merge terms", "use the default method"]
+    if working := _working_tolerance(sample, programme):
+        remedies.insert(0, f"give the method tolerance={working:g}, which can be met")
+    elif sample.rows.in_memory and not programme.is_small(sample):
+        remedies.insert(0, f"try a tolerance above {tolerance:g}" if tolerance else "try a tolerance")
+    return BalanceError(
+        f"Balance cannot be reached for the dose {sample.ledger.dose}: {cause} To relax it, {', or '.join(remedies)}."
+    )
+
+
+def _working_tolerance(sample: Sample, programme: Programme) -> float | None:
+    """It is tried before it is advised, because weights that lower a covariance can raise the correlation."""
+    for tolerance in TOLERANCES if sample.rows.in_memory and programme.is_small(sample) else ():
+        if (
+            tolerance > programme.tolerance
+            and _approximate(sample, replace(programme, tolerance=tolerance), on_dual=True)[0]
+        ):
+            return tolerance
+    return None
 
 
 def _moments(constraints: Constraints, sample: Sample, weights: Array) -> Array:

@@ -124,6 +124,7 @@ class Tabulated:
 
     nodes: Array
     tables: Array  # order, curve, node
+    failure: str = ""  # why the last curve that is missing could not be fitted
 
     def __call__(self, at: Array, order: int) -> Array:
         return np.array([np.interp(at, self.nodes, row) for row in self.tables[order]]).reshape(-1, len(at))

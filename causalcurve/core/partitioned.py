@@ -2,7 +2,8 @@
 
 import io
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
@@ -54,11 +55,32 @@ def lazily(function: Callable[[Any], Any], partitions: Iterable[Any]) -> Partiti
     return Partitions(delayed(_run)(job, partition) for partition in partitions)
 
 
+@contextmanager
+def reading() -> Iterator[None]:
+    """Files can vanish and workers can close, at any time after the frame was made."""
+    try:
+        yield
+    except (CausalCurveError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        raise CausalCurveError(
+            f"The Dask frame could not be read ({type(error).__name__}: {error}). A fit needs the frame's files, and "
+            "any client that holds it, for as long as it is asked for more."
+        ) from error
+
+
 def on_each(function: Callable[[Any], T], partitions: Iterable[Any]) -> list[T]:
     """On whichever scheduler the user has set up."""
     from dask import compute
 
-    return list(compute(*lazily(function, partitions)))
+    with reading():
+        return list(compute(*lazily(function, partitions)))
+
+
+def _are_at_hand(persisted: Partitions) -> bool:
+    """What a client held is lost when it closes."""
+    held = (value for partition in persisted for value in partition.dask.values())
+    return all(value.client.status == "running" and not value.cancelled() for value in held if hasattr(value, "client"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +92,7 @@ class PartitionedRows:
     size: int
     example: Rows  # one row, as it is loaded
     changes: tuple[Callable[[Rows], Rows], ...] = ()
-    spread_over_input: Callable[[Any, Array], Any] | None = None  # values for a partition's rows, on the input's index
+    spread_over_input: Callable[..., Any] | None = None  # puts a function of a partition's rows on the input's index
 
     in_memory = False
 
@@ -118,17 +140,20 @@ class PartitionedRows:
             else self
         )
 
-    @cached_property
-    def _narrow(self) -> "PartitionedRows":
-        from dask import persist
-
-        chunks, example = self.chunks(), self._changed(self.example).narrow()
-        kept = lazily(lambda part: Rows.join([example[:0], *map(Rows.narrow, chunks.produce(part))]), self.partitions)
-        return PartitionedRows(Partitions(persist(*kept)), lambda rows: rows, self.size, example)
-
     def narrow(self) -> "PartitionedRows":
         """Kept on the workers, which saves reading the covariates at every pass."""
-        return self._narrow
+        from dask import persist
+
+        if "_narrow" not in vars(self) or not _are_at_hand(vars(self)["_narrow"].partitions):
+            chunks, example = self.chunks(), self._changed(self.example).narrow()
+            kept = lazily(
+                lambda part: Rows.join([example[:0], *map(Rows.narrow, chunks.produce(part))]), self.partitions
+            )
+            with reading():
+                vars(self)["_narrow"] = PartitionedRows(
+                    Partitions(persist(*kept)), lambda rows: rows, self.size, example
+                )
+        return vars(self)["_narrow"]
 
     def some(self, count: int) -> Rows:
         return Rows.join(self.chunks().collect(lambda rows: rows.some(count, self.size)))
@@ -154,10 +179,13 @@ class PartitionedRows:
 
         chunks, spread = self.chunks(), self.spread_over_input
         assert spread
-        parts = lazily(
-            lambda part: spread(part, np.concatenate([[], *map(function, chunks.produce(part))])), self.partitions
-        )
-        return dd.from_delayed(parts, verify_meta=False)
+
+        def values(part: Any) -> Array:
+            return np.concatenate([[], *map(function, chunks.produce(part))])
+
+        parts = lazily(lambda part: spread(part, values), self.partitions)
+        with reading():
+            return dd.from_delayed(parts, verify_meta=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (

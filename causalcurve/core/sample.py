@@ -13,8 +13,19 @@ from causalcurve.core.family import Family
 from causalcurve.core.keyed import Folds
 from causalcurve.core.rows import CHUNK_CELLS, PILOT_ROWS, Rows
 from causalcurve.core.scale import Scale, SparseScale, Sparsity
+from causalcurve.core.units import Unit
 
 CACHE_CELLS = 2**16
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    multiple: float  # of the natural logarithm; NaN for something that only involves one
+    by_name: bool = False  # it is a column, and only its name says so
+
+    @property
+    def base(self) -> str:
+        return "e" if self.multiple == 1 else f"{np.exp(1 / self.multiple):.0f}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +36,27 @@ class Ledger:
     outcome: str
     dose: str
     event: str | None
+    dose_unit: Unit
+    outcome_logarithm: Logarithm | None
+    dose_logarithm: Logarithm | None
     weights: str | None
     cluster: str | None
     given: int  # the input's rows
-    index: pd.Index  # empty for a Dask frame, as is `used`
-    used: Array  # which of the input's rows are in the sample
+    used: int  # those in the sample, or merged into a row of it as copies
+    index: pd.Index  # empty for a Dask frame, as is `position`
+    position: Array  # of each of the input's rows in the sample, or -1
     dropped_rows: dict[str, int]  # by cause; a row can have several
     dropped_columns: dict[str, str]  # with the reason
     absorbed_columns: tuple[str, ...] = ()  # as fixed effects
+    trimmed: bool = False
+
+    @property
+    def dose_label(self) -> str:
+        return self.dose + " (days)" * (self.dose_unit.kind == "duration")
+
+    @property
+    def named_outcome(self) -> str:
+        return f"{self.outcome} = {self.event}" if self.event else self.outcome
 
 
 @dataclass(frozen=True, eq=False)

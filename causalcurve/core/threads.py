@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import copy_context
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+
+from causalcurve.core.process import Shared
 
 FEWEST_SHARED_PARTS = 16
 KEPT_BYTES = 2**25 - 2**16
@@ -26,9 +29,17 @@ def _select(kind: str) -> Any:
     return _pools("sklearn.ensemble" in sys.modules).select(user_api=kind)
 
 
+_one_blas_thread = Shared(lambda: _select("blas").limit(limits=1))
+
+
 def one_thread(kind: str, rows: int = 0) -> Any:
-    """A context that limits the "blas" or "openmp" pools, unless there are many `rows`."""
-    return _select(kind).limit(limits=1 if rows < SMALL_ROWS else None)
+    """A context that limits the "blas" or "openmp" pools, unless there are many `rows`.
+
+    BLAS has one limit for the process, and OpenMP one for each thread.
+    """
+    if rows >= SMALL_ROWS:
+        return nullcontext()
+    return _one_blas_thread if kind == "blas" else _select(kind).limit(limits=1)
 
 
 def keep_freed_memory() -> None:

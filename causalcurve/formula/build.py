@@ -1,7 +1,8 @@
 """Text and frame in, Sample out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from causalcurve.core.sample import Sample
@@ -9,8 +10,9 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.formula.complete import Complete, Roles, require_rows
 from causalcurve.formula.frames import Frame, is_partitioned
 from causalcurve.formula.parse import FORM, Parsed, parse
-from causalcurve.formula.partitions import draft_partitions
+from causalcurve.formula.partitions import draft_partitions, is_unique
 from causalcurve.formula.parts import Part
+from causalcurve.formula.review import review
 from causalcurve.formula.roles import read_groups
 
 
@@ -32,7 +34,7 @@ def prepare(
     weights: str | None = None,
     cluster: str | None = None,
     by: str | None = None,
-    trim: tuple[float, float] | None = None,
+    trim: tuple[object, object] | None = None,
     family: str | None = None,
     with_outcome: bool = True,
 ) -> Prepared:
@@ -40,20 +42,32 @@ def prepare(
     if is_partitioned(data):
         if by is not None or trim is not None:
             raise CausalCurveError("by= and trim= need a frame in memory. Filter the Dask frame, and fit each part.")
-        parsed = _parse(formula, Frame(data._meta), scope, roles, with_outcome)
+        parsed = _parse(formula, Frame(data._meta), partial(is_unique, data), scope, roles, with_outcome)
         return Prepared(draft_partitions(formula, data, parsed, roles, family).finish(), {})
     frame = Frame(data)
-    parsed = _parse(formula, frame, scope, roles, with_outcome)
+    parsed = _parse(formula, frame, lambda name: frame.raw(name).is_unique, scope, roles, with_outcome)
     complete = Complete.of(frame, parsed, roles)
     require_rows(complete.size, complete.dropped)
+    review(complete, parsed)
+    complete = complete.with_copies_merged()
+    require_rows(complete.size, complete.dropped | {"copies of other rows": int(complete.used.sum()) - complete.size})
     draft = complete.draft(formula, parsed, family)
-    groups = {} if by is None else draft.split(by, *read_groups(complete.labels[by]), trim)
-    return Prepared(draft.trimmed(trim).finish(), groups)
+    lost = partial(complete.lost, draft.design, parsed.outcome)
+    groups = {} if by is None else draft.split(by, *read_groups(complete.variables.labels[by]), trim, lost)
+    return Prepared(replace(draft, lost=lost()).trimmed(trim).finish(), groups)
 
 
-def _parse(formula: str, frame: Frame, scope: Mapping[str, Any], roles: Roles, with_outcome: bool) -> Parsed:
+def _parse(
+    formula: str,
+    frame: Frame,
+    unique: Callable[[str], bool],
+    scope: Mapping[str, Any],
+    roles: Roles,
+    with_outcome: bool,
+) -> Parsed:
     reserved = [frame.raw(name).name for name in roles if name is not None]
-    parsed = parse(formula, frame.columns, reserved, frame.row_numbers(), scope)
+    # In a sorted file, row numbers would pass for a confounder.
+    parsed = parse(formula, frame.columns, reserved, list(filter(unique, frame.saved_indexes())), scope)
     if not with_outcome:
         parsed = replace(parsed, outcome=None)
     elif parsed.outcome is None:

@@ -1,7 +1,7 @@
-"""The rows of a frame that have every variable in use."""
+"""The rows of a frame that have every term in use."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,16 @@ from causalcurve.core.family import Family
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Ledger
 from causalcurve.errors import CausalCurveError, counted, listing
+from causalcurve.formula import copies
+from causalcurve.formula.attrition import Moments
+from causalcurve.formula.columns import as_labels, complete_column, tidy_column
 from causalcurve.formula.design import Design
-from causalcurve.formula.frames import Frame, complete_column, tidy_column
+from causalcurve.formula.frames import Frame
+from causalcurve.formula.logarithms import logarithm
+from causalcurve.formula.missing import complete_rows, missing_rows
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.parts import FEWEST_ROWS, Draft
-from causalcurve.formula.roles import choose_family, read_clusters, read_dose, read_labels, read_outcome, read_weights
+from causalcurve.formula.roles import choose_family, dose_unit, read_clusters, read_dose, read_outcome, read_weights
 from causalcurve.formula.terms import Evaluator
 
 
@@ -29,68 +34,116 @@ class Roles(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Variables:
+    """The tidy columns in use, over some rows."""
+
+    columns: dict[str, pd.Series]
+    labels: dict[str, pd.Series]  # of clusters and groups
+    weight: Array
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def where(self, kept: Array) -> "Variables":
+        columns, labels = (
+            {name: complete_column(column, kept) for name, column in group.items()}
+            for group in (self.columns, self.labels)
+        )
+        return Variables(columns, labels, self.weight[kept])
+
+    @property
+    def values(self) -> list[pd.Series]:
+        return [*self.columns.values(), *self.labels.values()]
+
+
+@dataclass(frozen=True, eq=False)
 class Complete:
     roles: Roles
     index: pd.Index
-    used: Array
+    given: Variables
+    variables: Variables
+    position: Array  # each given row's among the `variables`, or -1
     dropped: dict[str, int]  # the rows that each cause removes
-    columns: dict[str, pd.Series]
-    labels: dict[str, pd.Series]
-    weight: Array
 
     @classmethod
     def of(cls, frame: Frame, parsed: Parsed, roles: Roles) -> "Complete":
         """One mask serves every variable."""
         columns = {name: tidy_column(frame.raw(name)) for name in parsed.columns}
-        labels = {name: read_labels(frame.raw(name)) for name in (roles.cluster, roles.by) if name is not None}
-        causes = {f"{name} missing": np.asarray(column.array.isna()) for name, column in (columns | labels).items()}
+        labels = {name: as_labels(frame.raw(name)) for name in (roles.cluster, roles.by) if name is not None}
+        causes = missing_rows(parsed.aliases, parsed.codes, columns)
+        causes |= {f"{name} missing": np.asarray(column.array.isna()) for name, column in labels.items()}
         weight = np.ones(len(frame.index))
         if roles.weights is not None:
-            weight = read_weights(tidy_column(frame.raw(roles.weights)))
+            weight = read_weights(frame.raw(roles.weights))
             causes |= {f"{roles.weights} missing": np.isnan(weight), "weight 0": weight == 0}
-        causes = {cause: rows for cause, rows in causes.items() if rows.any()}
-        used = np.ones(len(weight), dtype=bool)
-        for rows in causes.values():
-            used &= ~rows
-        columns, labels = ({name: complete_column(c, used) for name, c in group.items()} for group in (columns, labels))
-        dropped = {cause: int(rows.sum()) for cause, rows in causes.items()}
-        return cls(roles, frame.index, used, dropped, columns, labels, weight[used])
+        used, given = complete_rows(causes, len(weight)), Variables(columns, labels, weight)
+        dropped = {cause: int(rows.sum()) for cause, rows in causes.items() if rows.any()}
+        return cls(roles, frame.index, given, given.where(used), np.where(used, np.cumsum(used) - 1, -1), dropped)
 
     @property
     def size(self) -> int:
-        return len(self.weight)
+        return len(self.variables)
+
+    @property
+    def used(self) -> Array:
+        return self.position >= 0
+
+    def with_copies_merged(self) -> "Complete":
+        if not copies.has_copies(self.variables.values):
+            return self
+        place, weight = copies.merge(copies.originals(copies.row_keys(self.variables.values)), self.variables.weight)
+        return replace(self.reweighted(weight), position=np.r_[place, -1][self.position])
+
+    def reweighted(self, weight: Array) -> "Complete":
+        """Without the rows whose weight is now 0."""
+        return replace(self, variables=replace(self.variables, weight=weight).where(weight > 0))
+
+    def lost(self, design: Design, outcome: str | None, group: object = None) -> list[Moments]:
+        """Of the rows, in all or in one group, that were dropped for a missing value."""
+        lost = ~self.used & (self.given.weight > 0)
+        if group is not None and self.roles.by is not None:
+            lost &= self.given.labels[self.roles.by].isin([group]).to_numpy()
+        if not lost.any():
+            return []
+        rows = self.given.where(lost)
+        return [Moments.of(values, rows.weight[part]) for part, values in design.where_known(rows.columns, outcome)]
 
     def draft(self, formula: str, parsed: Parsed, family: str | None) -> Draft:
-        evaluator, cluster = Evaluator(parsed.aliases, self.columns, self.size), self.roles.cluster
+        variables, cluster = self.variables, self.roles.cluster
+        evaluator = Evaluator(parsed.aliases, variables.columns, self.size)
         dose = read_dose(evaluator, parsed.dose)
         outcome, event = read_outcome(evaluator, parsed.outcome) if parsed.outcome else (np.zeros(self.size), None)
         covariates, names, sources = evaluator.matrix(parsed.terms)
         position = np.arange(self.size)
-        unit = position if cluster is None else read_clusters(self.labels[cluster])
+        unit = position if cluster is None else read_clusters(variables.labels[cluster])
         ledger = Ledger(
             formula=" ".join(formula.split()),
             outcome=evaluator.label(parsed.outcome or ""),
             dose=evaluator.label(parsed.dose),
             event=event,
+            dose_unit=dose_unit(evaluator, parsed.dose),
+            outcome_logarithm=logarithm(parsed.aliases, parsed.outcome) if parsed.outcome else None,
+            dose_logarithm=logarithm(parsed.aliases, parsed.dose),
             weights=self.roles.weights,
             cluster=cluster,
-            given=len(self.used),
+            given=len(self.position),
+            used=int(self.used.sum()),
             index=self.index,
-            used=self.used,
+            position=self.position,
             dropped_rows=self.dropped,
             dropped_columns=dict.fromkeys(parsed.row_numbers, "row numbers"),
         )
         return Draft(
-            Rows(dose, outcome, covariates, self.weight, np.ones(self.size), unit, position),
+            Rows(dose, outcome, covariates, variables.weight, np.ones(self.size), unit, position),
             ledger,
             choose_family(family, outcome, ledger.outcome) if parsed.outcome else Family(),
-            Design.of(parsed, evaluator, self.columns, names, sources),
+            Design.of(parsed, evaluator, variables.columns, names, sources),
         )
 
 
 def require_rows(size: int, dropped: Mapping[str, int]) -> None:
     if size < FEWEST_ROWS:
-        worst = sorted(dropped, key=lambda cause: -dropped[cause])
-        why = f" Dropped: {listing([f'{cause} ({dropped[cause]:,})' for cause in worst])}." if dropped else ""
+        worst = sorted(filter(dropped.get, dropped), key=lambda cause: -dropped[cause])
+        why = f" Dropped: {listing([f'{cause} ({dropped[cause]:,})' for cause in worst])}." if worst else ""
         left = counted(size, "usable row") if size else "no rows left"
         raise CausalCurveError(f"The data have {left}, and a curve needs at least {FEWEST_ROWS}.{why}")

@@ -1,7 +1,8 @@
 """A formula's covariates as the fit learned them, to be evaluated on new rows."""
 
+import itertools
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +13,15 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError
-from causalcurve.formula.frames import Frame, complete_column, tidy_column
+from causalcurve.formula.columns import complete_column, tidy_column
+from causalcurve.formula.frames import Frame, Header
+from causalcurve.formula.missing import complete_rows, missing_rows
 from causalcurve.formula.parse import Parsed, Term
+from causalcurve.formula.roles import outcome_values
 from causalcurve.formula.terms import Evaluator, Learned
 from causalcurve.formula.tokens import Aliases
+
+BLOCK_CELLS = 2**23
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Design:
     objects: _Objects
     learned: dict[str, Learned]
     probes: list[Probe]
+    unnamed: frozenset[str]  # the variables that only a dot brought in
 
     @classmethod
     def of(
@@ -68,11 +75,13 @@ class Design:
         for code in dict.fromkeys(code for term in parsed.terms for code in term if code not in aliases.columns):
             values = evaluator.block(code).values
             first = values.reshape(len(values), -1)[:, 0]
-            for at in (first.argmin(), first.argmax()):
-                row = {name: data[name].iloc[[at]].reset_index(drop=True).copy() for name in aliases.columns_in(code)}
+            own = {name: data[name] for name in aliases.columns_in(code)}
+            filled = [column.isna().argmax() for column in own.values() if column.hasnans]
+            for at in (first.argmin(), first.argmax(), *filled):
+                row = {name: column.iloc[[at]].reset_index(drop=True).copy() for name, column in own.items()}
                 probes.append(Probe(code, row, values[at].copy(), 1e-6 * np.ptp(values, axis=0)))
-        bare = replace(aliases, available=(), scope={}, objects={})
-        return cls(names, sources, bare, _Objects(aliases.objects), dict(evaluator.learned), probes)
+        bare = replace(aliases, available=Header(), scope={}, objects={})
+        return cls(names, sources, bare, _Objects(aliases.objects), dict(evaluator.learned), probes, parsed.unnamed)
 
     @property
     def categorical_terms(self) -> list[Term | None]:
@@ -86,27 +95,51 @@ class Design:
 
     def matrix(self, frame: Frame) -> tuple[Array, Array]:
         """The columns for a frame's complete rows, and which rows those are."""
-        aliases = replace(self.aliases, objects=self.objects.get())
-        for probe in self.probes:
-            self._check(aliases, probe)
-        needed = dict.fromkeys(name for names in self.variables for name in names)
+        aliases = self._aliases()
+        if moved := self._dependent_on_other_rows(aliases):
+            raise CausalCurveError(
+                f"{aliases.label(moved[0])} depends on the other rows, or has changed since the fit, so it would mean "
+                "something else in new data. Use center() or scale(), or make it a column before fitting."
+            )
+        terms, needed = list(dict.fromkeys(self.sources)), dict.fromkeys(itertools.chain(*self.variables))
         columns = {name: tidy_column(frame.raw(name)) for name in needed}
-        used = np.ones(len(frame.index), dtype=bool)
-        for column in columns.values():
-            used &= column.notna().to_numpy()
+        used = complete_rows(missing_rows(aliases, dict.fromkeys(itertools.chain(*terms)), columns), len(frame.index))
         if not used.any():
             raise CausalCurveError("newdata has no row with all the covariates. Fill or remove the missing values.")
         columns = {name: complete_column(column, used) for name, column in columns.items()}
-        evaluator = Evaluator(aliases, columns, int(used.sum()), self.learned)
-        return evaluator.matrix(list(dict.fromkeys(self.sources)))[0], used
+        return Evaluator(aliases, columns, int(used.sum()), self.learned).matrix(terms)[0], used
 
-    def _check(self, aliases: Aliases, probe: Probe) -> None:
-        """A factor that gives a row another value when that row stands alone would mean something else in new data."""
-        with suppress(CausalCurveError):
-            alone = Evaluator(aliases, probe.row, 1, self.learned).block(probe.code).values[0]
-            if np.all(np.abs(alone - probe.value) <= probe.tolerance):
-                return
-        raise CausalCurveError(
-            f"{aliases.label(probe.code)} depends on the other rows, or has changed since the fit, so it would mean "
-            "something else in new data. Use center() or scale(), or make it a column before fitting."
-        )
+    def where_known(self, columns: Mapping[str, pd.Series], outcome: str | None) -> Iterator[tuple[slice, Array]]:
+        """Blocks of incomplete rows: the columns and then the outcome, with NaN where a row gives one no value."""
+        aliases, size = self._aliases(), len(next(iter(columns.values())))
+        skipped, step = set(self._dependent_on_other_rows(aliases)), BLOCK_CELLS // (len(self.names) + 1)
+        places: dict[Term, list[int]] = {(outcome,): [-1]} if outcome else {}
+        for place, term in enumerate(self.sources):
+            places.setdefault(term, []).append(place)
+        for rows in (slice(start, min(start + step, size)) for start in range(0, size, step)):
+            values = np.full((rows.stop - rows.start, len(self.names) + 1), np.nan, order="F")
+            for term in filter(skipped.isdisjoint, places):
+                own = {name: columns[name][rows].reset_index(drop=True) for name in aliases.columns_in(" ".join(term))}
+                known = complete_rows(missing_rows(aliases, term, own), len(values))
+                if not known.any():
+                    continue
+                own = {name: complete_column(column, known) for name, column in own.items()}
+                evaluator = Evaluator(aliases, own, int(known.sum()), self.learned, lenient=True)
+                with suppress(CausalCurveError):
+                    found = outcome_values(evaluator, term[0]) if term == (outcome,) else evaluator.matrix([term])[0]
+                    values[np.ix_(known, np.array(places[term]))] = found.reshape(len(found), -1)
+            yield rows, values
+
+    def _aliases(self) -> Aliases:
+        return replace(self.aliases, objects=self.objects.get())
+
+    def _dependent_on_other_rows(self, aliases: Aliases) -> list[str]:
+        """The factors that give a row another value when that row stands alone."""
+
+        def holds(probe: Probe) -> bool:
+            with suppress(CausalCurveError):
+                alone = Evaluator(aliases, probe.row, 1, self.learned).block(probe.code).values[0]
+                return bool(np.all(np.abs(alone - probe.value) <= probe.tolerance))
+            return False
+
+        return [probe.code for probe in self.probes if not holds(probe)]

@@ -11,7 +11,8 @@ from formulaic import Formula
 from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor
 
-from causalcurve.errors import CausalCurveError
+from causalcurve.errors import CausalCurveError, quoted
+from causalcurve.formula.frames import Header
 from causalcurve.formula.tokens import DOT, Aliases
 
 FORM = "y ~ dose(t) + x1 + x2"
@@ -28,24 +29,30 @@ class Parsed:
     dose: str
     terms: list[Term]
     row_numbers: list[str]  # the columns that a dot passed over for being such
+    unnamed: frozenset[str]  # the columns that only a dot brought in
+
+    @property
+    def codes(self) -> list[str]:
+        """Of the outcome, the dose and each factor of a term."""
+        codes = [self.outcome, self.dose, *(code for term in self.terms for code in term)]
+        return list(dict.fromkeys(filter(None, codes)))
 
     @property
     def columns(self) -> list[str]:
         """The columns that the formula reads, in order."""
-        codes = [self.outcome or "", self.dose, *(code for term in self.terms for code in term)]
-        return list(dict.fromkeys(self.aliases.columns_in(" ".join(codes))))
+        return list(dict.fromkeys(self.aliases.columns_in(" ".join(self.codes))))
 
 
 def parse(
     formula: str,
-    columns: Collection[str],
+    columns: Header,
     reserved: Collection[str | None],
     row_numbers: Collection[str],
     scope: Mapping[str, Any],
 ) -> Parsed:
     """`.` leaves out `row_numbers`, and the `reserved` columns, which have another role."""
     if not isinstance(formula, str) or formula.count("~") < 1:
-        raise CausalCurveError(f'The formula must be text of the form "{FORM}", not {formula!r:.60}.')
+        raise CausalCurveError(f'The formula must be text of the form "{FORM}", not {quoted(formula)}.')
     aliases = Aliases(columns, scope)
     left, _, right = aliases.rewrite(formula).partition("~")
     outcome = _outcome(left, formula)
@@ -53,10 +60,12 @@ def parse(
     dose_term = _dose_term(terms, aliases)
     dose = _dose_argument(dose_term[0])
     taken = {*aliases.columns_in(f"{outcome} {dose}"), *reserved, *row_numbers}
+    named = set(aliases.columns.values())
     if DOT in right:
         terms = _expand_dot(right, [aliases.column(name) for name in columns if name not in taken], formula)
     left_out = [name for name in row_numbers if DOT in right and name not in aliases.columns.values()]
-    parsed = Parsed(aliases, outcome, dose, [term for term in terms if term != dose_term], left_out)
+    unnamed = frozenset(aliases.columns.values()) - named
+    parsed = Parsed(aliases, outcome, dose, [term for term in terms if term != dose_term], left_out, unnamed)
     _check_roles(parsed)
     return parsed
 

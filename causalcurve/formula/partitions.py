@@ -4,7 +4,9 @@ The formula learns its levels, knots and scaling from a pilot frame in memory: r
 witness of every level and extreme in any of them. Each partition is then evaluated as new data would be.
 """
 
+import zlib
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -13,27 +15,47 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.partitioned import PartitionedRows, Partitions, on_each
+from causalcurve.core.partitioned import PartitionedRows, Partitions, on_each, reading
 from causalcurve.core.rows import PILOT_ROWS, Rows, is_drawn
+from causalcurve.core.units import as_floats
 from causalcurve.errors import CausalCurveError
+from causalcurve.formula import copies
+from causalcurve.formula.columns import is_categorical
 from causalcurve.formula.complete import Complete, Roles, require_rows
-from causalcurve.formula.frames import Frame
+from causalcurve.formula.frames import Frame, Header
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.parts import Draft
-from causalcurve.formula.terms import MOST_LEVELS, Evaluator, Learned, is_categorical
+from causalcurve.formula.review import review
+from causalcurve.formula.roles import dose_values, outcome_values
+from causalcurve.formula.terms import MOST_LEVELS, Evaluator, Learned
 
 MOST_CLUSTERS = 2_000_000
 
-Partition = tuple[pd.DataFrame, int]  # with the number of complete rows before it
+
+@dataclass(frozen=True, eq=False)
+class Surveyed:
+    """What the first reading of a partition found."""
+
+    checksum: int
+    start: int  # the number of complete rows before it
+    position: Array | None = None  # where there are copies: each complete row's in the sample,
+    weight: Array | None = None  # and its weight with theirs
+
+
+Partition = tuple[pd.DataFrame, Surveyed]
+
+
+def is_unique(data: Any, name: str) -> bool:
+    with reading():
+        return bool((data[name].nunique() == data[name].size).compute())
 
 
 def draft_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, family: str | None) -> Draft:
-    from dask import delayed
-
-    parsed = replace(parsed, aliases=replace(parsed.aliases, available=(), scope={}))
-    needed = {*parsed.columns, *roles}
-    frames = data[[label for label in data.columns if str(label) in needed]].to_delayed()
-    given, sizes, dropped, clusters = zip(*on_each(partial(_survey, parsed, roles), frames), strict=True)
+    parsed = replace(parsed, aliases=replace(parsed.aliases, available=Header(), scope={}))
+    needed, reader = {*parsed.columns, *roles}, _Reader(parsed, roles)
+    with reading():
+        frames = data[[label for label in data.columns if str(label) in needed]].to_delayed()
+    given, sizes, dropped, clusters, checksums = zip(*on_each(reader.survey, frames), strict=True)
     size, dropped_rows = sum(sizes), dict(sum(map(Counter, dropped), Counter[str]()))
     require_rows(size, dropped_rows)
     names = pd.Index(np.concatenate([labels for labels in clusters if len(labels)] or [[]])).unique().sort_values()
@@ -41,96 +63,128 @@ def draft_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, fami
         raise CausalCurveError(
             f"cluster={roles.cluster!r} has {len(names):,} clusters, over the limit of {MOST_CLUSTERS:,}."
         )
-    starts = np.cumsum([0, *sizes]).tolist()
-    partitions = Partitions(delayed(_pair)(frame, start) for frame, start in zip(frames, starts, strict=False))
+    surveyed = list(map(Surveyed, checksums, np.cumsum([0, *sizes]).tolist()))
+    partitions = _paired(frames, surveyed)
 
-    pilot = Complete.of(
-        Frame(_concatenate(on_each(partial(_pilot, parsed, roles, PILOT_ROWS / size), partitions))), parsed, roles
-    )
+    pilot = Complete.of(Frame(_concatenate(on_each(partial(reader.pilot, size), partitions))), parsed, roles)
+    review(pilot, parsed)
+    if copies.has_copies(pilot.variables.values):
+        keys, weight = map(np.concatenate, zip(*on_each(reader.keys, partitions), strict=True))
+        position, weight = copies.merge(copies.originals(keys), weight)
+        merged = zip(surveyed, *(np.split(values, np.cumsum(sizes)[:-1]) for values in (position, weight)), strict=True)
+        partitions = _paired(frames, [replace(found, position=at, weight=own) for found, at, own in merged])
+        pilot, size = pilot.with_copies_merged(), int(np.count_nonzero(weight))
+        require_rows(size, dropped_rows | {"copies of other rows": sum(sizes) - size})
     if len(names) > 1:  # the pilot's clusters are not used, and it may hold only one
-        pilot.labels[cast(str, roles.cluster)] = pd.Series(np.arange(pilot.size))
+        pilot.variables.labels[cast(str, roles.cluster)] = pd.Series(np.arange(pilot.size))
     draft = pilot.draft(formula, parsed, family)
-    reader = _Reader(parsed, roles, draft.design.learned, _outcome_codes(pilot, parsed, draft), names)
+    reader = replace(reader, learned=draft.design.learned, clusters=names)
     reader.require_row_by_row(pilot, draft)
+    design = draft.design
+    lost = on_each(lambda part: reader.complete(part).lost(design, parsed.outcome), partitions) if dropped_rows else []
     rows = PartitionedRows(partitions, reader.rows, size, draft.rows[np.arange(1)], (), reader.on_index)
-    ledger = replace(draft.ledger, given=sum(given), index=pd.Index([]), used=np.empty(0), dropped_rows=dropped_rows)
-    return replace(draft, rows=cast(Rows, rows), ledger=ledger, units=len(names) or size, pilot=draft.rows)
+    ledger = replace(
+        draft.ledger,
+        given=sum(given),
+        used=sum(sizes),
+        index=pd.Index([]),
+        position=np.empty(0, dtype=int),
+        dropped_rows=dropped_rows,
+    )
+    draft = replace(draft, pilot=draft.rows, lost=[moments for found in lost for moments in found])
+    return replace(draft, rows=cast(Rows, rows), ledger=ledger, units=len(names) or size)
 
 
-def _pair(frame: pd.DataFrame, start: int) -> Partition:
-    return frame, start
+def _paired(frames: Sequence[Any], surveyed: Sequence[Surveyed]) -> Partitions:
+    from dask import delayed
+
+    pairs = zip(frames, surveyed, strict=True)
+    return Partitions(delayed(_pair)(frame, delayed(found, traverse=False)) for frame, found in pairs)
 
 
-def _survey(parsed: Parsed, roles: Roles, frame: pd.DataFrame) -> tuple[int, int, dict[str, int], Array]:
-    complete = Complete.of(Frame(frame), parsed, roles)
-    clusters = np.asarray(complete.labels[roles.cluster].unique() if roles.cluster else [])
-    return len(frame), complete.size, complete.dropped, clusters
-
-
-def _pilot(parsed: Parsed, roles: Roles, share: float, partition: Partition) -> pd.DataFrame:
-    frame, start = partition
-    complete = Complete.of(Frame(frame), parsed, roles)
-    kept = is_drawn(start + np.arange(complete.size), share)
-    computed = [code for term in parsed.terms for code in term if code not in parsed.aliases.columns]
-    watched = parsed.aliases.columns_in(" ".join([parsed.outcome or "", parsed.dose, *computed]))
-    for name, column in complete.columns.items() if complete.size else ():
-        if is_categorical(column) or name in watched:
-            first = np.flatnonzero(~column.duplicated())
-            kept[first[: MOST_LEVELS + 1 if is_categorical(column) or len(first) <= MOST_LEVELS else 3]] = True
-            if not is_categorical(column):
-                kept[[column.argmin(), column.argmax()]] = True
-    return frame.iloc[np.flatnonzero(complete.used)[kept]]
+def _pair(frame: pd.DataFrame, surveyed: Surveyed) -> Partition:
+    return frame, surveyed
 
 
 def _concatenate(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """Categories that differ between partitions stay categories."""
     frames = [frame for frame in frames if len(frame)]
-    return pd.concat(frames, ignore_index=True).astype(dict.fromkeys(frames[0].select_dtypes("category"), "category"))
+    return pd.concat(frames).astype(dict.fromkeys(frames[0].select_dtypes("category"), "category"))
 
 
-def _outcome_codes(pilot: Complete, parsed: Parsed, draft: Draft) -> dict[Any, float] | None:
-    """For an outcome in words, the number that each stands for."""
-    values = Evaluator(parsed.aliases, pilot.columns, pilot.size, draft.design.learned).evaluate(
-        parsed.outcome or parsed.dose
-    )
-    return dict(zip(values, draft.rows.outcome, strict=True)) if parsed.outcome and is_categorical(values) else None
+def _checksum(complete: Complete) -> int:
+    checksum = zlib.crc32(np.ascontiguousarray(complete.given.weight).data)
+    for column in complete.given.values:
+        values = column if column.dtype.kind == "f" else pd.util.hash_pandas_object(column, index=False)
+        checksum = zlib.crc32(np.ascontiguousarray(values.to_numpy()).data, checksum)
+    return checksum
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
+    """The work on one partition."""
+
     parsed: Parsed
     roles: Roles
-    learned: dict[str, Learned]
-    outcome_codes: dict[Any, float] | None
-    clusters: pd.Index
+    learned: dict[str, Learned] | None = None
+    clusters: pd.Index | None = None
+
+    def survey(self, frame: pd.DataFrame) -> tuple[int, int, dict[str, int], Array, int]:
+        complete, cluster = Complete.of(Frame(frame), self.parsed, self.roles), self.roles.cluster
+        clusters = np.asarray(complete.variables.labels[cluster].unique() if cluster else [])
+        return len(frame), complete.size, complete.dropped, clusters, _checksum(complete)
+
+    def complete(self, partition: Partition) -> Complete:
+        complete = Complete.of(Frame(partition[0]), self.parsed, self.roles)
+        if _checksum(complete) != partition[1].checksum:
+            raise CausalCurveError(
+                "The Dask frame has changed since the fit first read it. If its files were rewritten, fit again. If it "
+                "differs at each reading, as a random filter does, call persist() on it or save it first."
+            )
+        return complete
+
+    def pilot(self, size: int, partition: Partition) -> pd.DataFrame:
+        parsed, complete = self.parsed, self.complete(partition)
+        kept = is_drawn(partition[1].start + np.arange(complete.size), PILOT_ROWS / size)
+        computed = [code for code in parsed.codes if code not in parsed.aliases.columns]
+        watched = parsed.aliases.columns_in(" ".join([parsed.outcome or "", parsed.dose, *computed]))
+        for name, column in complete.variables.columns.items() if complete.size else ():
+            if is_categorical(column) or name in watched:
+                first = np.flatnonzero(~column.duplicated())
+                kept[first[: MOST_LEVELS + 1 if is_categorical(column) or len(first) <= MOST_LEVELS else 3]] = True
+                if not is_categorical(column) and column.notna().any():
+                    kept[[np.nanargmin(as_floats(column)), np.nanargmax(as_floats(column))]] = True
+        return partition[0].iloc[np.flatnonzero(complete.used)[kept]]
+
+    def keys(self, partition: Partition) -> tuple[Array, Array]:
+        variables = self.complete(partition).variables
+        return copies.row_keys(variables.values), variables.weight
 
     def rows(self, partition: Partition) -> Rows:
-        frame, start = partition
-        complete = Complete.of(Frame(frame), self.parsed, self.roles)
-        position, cluster = start + np.arange(complete.size), self.roles.cluster
-        unit = position if cluster is None else self.clusters.get_indexer(np.asarray(complete.labels[cluster]))
-        if not complete.size:
-            return Rows(
-                complete.weight, complete.weight, np.empty((0, 0)), complete.weight, complete.weight, unit, position
-            )
-        return Rows(*self._evaluate(complete.columns), complete.weight, np.ones(complete.size), unit, position)
+        complete, surveyed, cluster = self.complete(partition), partition[1], self.roles.cluster
+        position = surveyed.start + np.arange(complete.size) if surveyed.position is None else surveyed.position
+        if surveyed.weight is not None:
+            complete, position = complete.reweighted(surveyed.weight), position[surveyed.weight > 0]
+        variables, unit = complete.variables, position
+        if cluster is not None and self.clusters is not None:
+            unit = self.clusters.get_indexer(np.asarray(variables.labels[cluster]))
+        none = np.empty(0)
+        dose, outcome, covariates = (
+            self._evaluate(variables.columns) if complete.size else (none, none, np.empty((0, 0)))
+        )
+        return Rows(dose, outcome, covariates, variables.weight, np.ones(complete.size), unit, position)
 
     def _evaluate(self, columns: dict[str, pd.Series]) -> tuple[Array, Array, Array]:
         parsed, size = self.parsed, len(next(iter(columns.values())))
         evaluator = Evaluator(parsed.aliases, columns, size, self.learned)
-        outcome = evaluator.evaluate(parsed.outcome) if parsed.outcome else np.zeros(size)
-        if self.outcome_codes:
-            outcome = pd.Series(outcome, dtype=object).map(self.outcome_codes)
-        dose = evaluator.numbers(parsed.dose, evaluator.evaluate(parsed.dose)).ravel()
-        return dose, evaluator.numbers(parsed.outcome or "", outcome).ravel(), evaluator.matrix(parsed.terms)[0]
+        outcome = outcome_values(evaluator, parsed.outcome) if parsed.outcome else np.zeros(size)
+        return dose_values(evaluator, parsed.dose), outcome, evaluator.matrix(parsed.terms)[0]
 
     def require_row_by_row(self, pilot: Complete, draft: Draft) -> None:
         """A term such as `x - x.mean()` would mean something else in each partition."""
         rows = draft.rows
-        half = np.argsort(rows.dose)[: len(rows) // 2]
-        alone = self._evaluate(
-            {name: column.iloc[half].reset_index(drop=True) for name, column in pilot.columns.items()}
-        )
+        half = np.argsort(np.argsort(rows.dose)) < len(rows) // 2
+        alone = self._evaluate(pilot.variables.where(half).columns)
         together = np.column_stack([rows.dose, rows.outcome, rows.covariates])
         moved = np.abs(np.column_stack(alone) - together[half]).max(axis=0) > 1e-9 * np.ptp(together, axis=0)
         if moved.any():
@@ -140,8 +194,9 @@ class _Reader:
                 "Use center() or scale(), or make it a column first."
             )
 
-    def on_index(self, partition: Partition, values: Array) -> pd.Series:
-        complete = Complete.of(Frame(partition[0]), self.parsed, self.roles)
+    def on_index(self, partition: Partition, values: Callable[[Partition], Array]) -> pd.Series:
+        """A copy takes the place of its first row, and so gets that row's value."""
+        complete = self.complete(partition)
         spread = np.full(len(complete.used), np.nan)
-        spread[complete.used] = values
+        spread[complete.used] = values((partition[0], replace(partition[1], weight=None)))
         return pd.Series(spread, index=complete.index, name="weight")

@@ -1,5 +1,6 @@
 """From evaluated rows to a Sample: of all of them, of a range of doses, or of each group."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -11,11 +12,13 @@ from causalcurve.core.family import Family
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Ledger, Sample
 from causalcurve.core.scale import Scale
-from causalcurve.errors import CausalCurveError, counted
+from causalcurve.errors import CausalCurveError, counted, in_group
+from causalcurve.formula.attrition import Moments, warn_of_attrition
 from causalcurve.formula.design import Design
+from causalcurve.formula.disguises import refuse_dose_in_disguise, refuse_outcome_in_disguise
 from causalcurve.formula.effects import Effects
-from causalcurve.formula.groups import InGroup
-from causalcurve.formula.redundancy import redundant_columns, refuse_dose_in_disguise
+from causalcurve.formula.missing import complete_rows
+from causalcurve.formula.redundancy import centred_gram, redundant_columns
 from causalcurve.formula.summary import summarise, with_covariates
 
 FEWEST_ROWS = 10
@@ -30,7 +33,7 @@ class Part:
     kept: list[int]  # the design's columns that the sample holds
     constant: list[int]
     scale: Scale  # of all the design's columns
-    untrimmed: Scale | None  # the same, before rows were trimmed by dose
+    given: Scale | None  # the same, before rows were dropped for a missing value or trimmed by dose
     effects: Effects | None = None  # which then stand in for some of the kept columns
 
     def with_effects_absorbed(self) -> "Part":
@@ -68,31 +71,43 @@ class Draft:
     ledger: Ledger
     family: Family
     design: Design
-    untrimmed: Scale | None = None
+    lost: Sequence[Moments] = ()  # of the rows that were dropped for a missing value
+    untrimmed: tuple[Moments, int] | None = None  # of the complete rows, and their number, before any were trimmed
+    whole: bool = True  # and not one group
     units: int | None = None  # given where the rows and their units are already numbered from 0
     pilot: Rows | None = None  # some of the rows, where they are not in memory
 
-    def trimmed(self, limits: tuple[float, float] | None) -> "Draft":
+    def trimmed(self, limits: tuple[object, object] | None) -> "Draft":
         if limits is None:
             return self
-        inside = (limits[0] <= self.rows.dose) & (self.rows.dose <= limits[1])
-        draft = self._where(inside, "the range of doses that trim keeps")
+        unit, dose = self.ledger.dose_unit, self.rows.dose
+        low, high = unit.read_range("trim", limits)
+        slack = 1e-12 * np.ptp(dose)  # for the rounding in a computed dose
         outside = {
-            f"dose below {limits[0]:g}": self.rows.dose < limits[0],
-            f"dose above {limits[1]:g}": self.rows.dose > limits[1],
+            f"dose below {unit.text(low)}": dose < low - slack,
+            f"dose above {unit.text(high)}": dose > high + slack,
         }
-        causes = {cause: int(rows.sum()) for cause, rows in outside.items() if rows.any()}
-        ledger = replace(draft.ledger, dropped_rows=self.ledger.dropped_rows | causes)
-        return replace(draft, ledger=ledger, untrimmed=summarise(self.rows).covariates)
+        draft = self._where(complete_rows(outside, len(dose)), "the range of doses that trim keeps")
+        causes = {cause: _count_given(self.ledger, rows) for cause, rows in outside.items() if rows.any()}
+        ledger = replace(draft.ledger, dropped_rows=self.ledger.dropped_rows | causes, trimmed=True)
+        return replace(draft, ledger=ledger, untrimmed=(Moments.summarised(summarise(self.rows)), self.ledger.used))
 
-    def split(self, by: str, group: Array, labels: list[Any], trim: tuple[float, float] | None) -> dict[Any, Part]:
+    def split(
+        self,
+        by: str,
+        group: Array,
+        labels: list[Any],
+        trim: tuple[object, object] | None,
+        lost: Callable[[Any], list[Moments]],
+    ) -> dict[Any, Part]:
         spanning = (
             sum(len(np.unique(self.rows.unit[group == n])) for n in range(len(labels))) > self.rows.unit.max() + 1
         )
         parts = {}
         for number, label in enumerate(labels):
-            with InGroup(by, label):
-                parts[label] = self._where(group == number, "the group").trimmed(trim).finish(spanning=spanning)
+            with in_group(by, label):
+                draft = replace(self._where(group == number, "the group"), lost=lost(label), whole=False)
+                parts[label] = draft.trimmed(trim).finish(spanning=spanning)
         return parts
 
     def finish(self, *, spanning: bool = False) -> Part:
@@ -106,10 +121,17 @@ class Draft:
         summary = summarise(rows)
         mean_weight = summary.total_weight / size
         rows = rows if mean_weight == 1 else rows.assign(weight=lambda chunk: chunk.weight / mean_weight)
-        redundant = redundant_columns(rows, summary, names, self.design.categorical_terms, self.ledger.dose)
+        complete, count = self.untrimmed or (Moments.summarised(summary), self.ledger.used)
+        given = Moments.pooled([complete, *self.lost])
+        if self.lost and self.whole:
+            warn_of_attrition(self.ledger, count, names, complete, given)
+        gram = centred_gram(rows, summary)
+        redundant = redundant_columns(summary, gram, self.design.categorical_terms)
         kept = [column for column in range(len(names)) if column not in redundant]
         dropped = {names[at]: why for at, why in sorted(redundant.items())}
-        refuse_dose_in_disguise(self.pilot or rows, summary, names, self.ledger.dose)
+        refuse_dose_in_disguise(self.pilot or rows, summary, gram, names, self.ledger.dose)
+        if self.ledger.outcome and self.whole:
+            refuse_outcome_in_disguise(self.pilot or rows, summary, gram, self.design, self.ledger.outcome)
         rows = rows.with_columns(kept)
         sample = Sample(
             rows=rows,
@@ -127,7 +149,8 @@ class Draft:
             shared_units=numbers if spanning else None,
         )
         constant = [column for column, why in redundant.items() if why == "constant"]
-        return Part(sample, self.design, kept, constant, summary.covariates, self.untrimmed)
+        moved = given.covariates if self.lost or self.untrimmed else None
+        return Part(sample, self.design, kept, constant, summary.covariates, moved)
 
     def _where(self, kept: Array, name: str) -> "Draft":
         rows, ledger = self.rows[kept], self.ledger
@@ -142,7 +165,11 @@ class Draft:
             fault = "only one cluster"
         if fault:
             raise CausalCurveError(f"No curve can be fitted in {name}, which has {fault}. Widen it, or leave it out.")
-        used = ledger.used.copy()
-        used[ledger.used] = kept
+        position = np.r_[np.where(kept, np.cumsum(kept) - 1, -1), -1][ledger.position]
         rows = replace(rows, covariates=np.asfortranarray(rows.covariates))
-        return replace(self, rows=rows, ledger=replace(ledger, used=used))
+        return replace(self, rows=rows, ledger=replace(ledger, used=_count_given(ledger, kept), position=position))
+
+
+def _count_given(ledger: Ledger, rows: Array) -> int:
+    """The input's rows behind some of the sample's."""
+    return int(np.r_[rows, False][ledger.position].sum())

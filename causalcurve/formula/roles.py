@@ -1,5 +1,6 @@
 """Check the variables that have a role of their own: outcome, dose, sampling weights and clusters."""
 
+import ast
 from typing import Any
 
 import numpy as np
@@ -7,32 +8,38 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array, at_most_two_values
 from causalcurve.core.family import Binomial, Family, Poisson
+from causalcurve.core.units import Unit, as_floats, as_written, kind_of
 from causalcurve.errors import CausalCurveError, counted, listing
-from causalcurve.formula.frames import refuse_numbers_as_text, tidy_column, truth_values
-from causalcurve.formula.terms import Evaluator, is_categorical
+from causalcurve.formula.columns import is_categorical, tidy_column
+from causalcurve.formula.terms import Evaluator
+from causalcurve.formula.text import events, refuse_numbers_as_text
 from causalcurve.options import check_choice
 
 MOST_GROUPS = 20
 
 
-def _vector(evaluator: Evaluator, code: str, role: str, value: object) -> Array:
+def _vector(evaluator: Evaluator, code: str, role: str, value: Any) -> Array:
     label = evaluator.label(code)
     if is_categorical(value):
         levels = pd.Categorical(value).remove_unused_categories().categories
-        if not pd.api.types.is_numeric_dtype(levels):
+        if levels.inferred_type not in ("integer", "floating", "mixed-integer-float", "boolean"):
             refuse_numbers_as_text(label, levels, codes_allowed=False)
             raise CausalCurveError(
                 f"The {role} {label} must be numeric, but holds {listing([repr(level) for level in levels], 4)}."
             )
-    numbers = evaluator.numbers(code, value)
+    numbers = evaluator.numbers(code, as_written(value))
     if numbers.size != len(numbers):
         raise CausalCurveError(f"The {role} {label} must be one column, not {numbers.shape[1]}.")
     # A copy, so that later edits to the frame cannot reach the fit.
     return numbers.flatten()
 
 
+def dose_values(evaluator: Evaluator, code: str) -> Array:
+    return _vector(evaluator, code, "dose", evaluator.evaluate(code))
+
+
 def read_dose(evaluator: Evaluator, code: str) -> Array:
-    dose = _vector(evaluator, code, "dose", evaluator.evaluate(code))
+    dose = dose_values(evaluator, code)
     if at_most_two_values(dose):
         raise CausalCurveError(
             f"The dose {evaluator.label(code)} {'is constant' if np.ptp(dose) == 0 else 'takes only two values'}. "
@@ -41,23 +48,36 @@ def read_dose(evaluator: Evaluator, code: str) -> Array:
     return dose
 
 
+def dose_unit(evaluator: Evaluator, code: str) -> Unit:
+    """Arithmetic is done in days, so of computed doses only the time between two dates keeps a unit."""
+    match ast.parse(code, mode="eval").body:
+        case ast.BinOp(ast.Name(id=end), ast.Sub(), ast.Name(id=start)) if {end, start} <= set(
+            evaluator.aliases.columns
+        ):
+            return Unit("duration" if all(kind_of(evaluator.evaluate(c)) == "date" for c in (end, start)) else "number")
+        case ast.Name():
+            return Unit.of(evaluator.evaluate(code))
+    return Unit()
+
+
+def outcome_values(evaluator: Evaluator, code: str) -> Array:
+    value = evaluator.evaluate(code)
+    if evaluator.learning and is_categorical(value):
+        levels = pd.Categorical(value).remove_unused_categories().categories
+        if (meanings := events(levels)) is not None:
+            evaluator.learned[code].events = dict(zip(levels, map(float, meanings), strict=True))
+    coded = evaluator.learned[code].events
+    return _vector(evaluator, code, "outcome", value.astype(object).map(coded).astype(float) if coded else value)
+
+
 def read_outcome(evaluator: Evaluator, code: str) -> tuple[Array, str | None]:
     """The outcome as numbers and, where it was not numeric, the value that counts as the event."""
-    value, event = evaluator.evaluate(code), None
-    if is_categorical(value):
-        category = pd.Categorical(value).remove_unused_categories()
-        levels = category.categories
-        meanings = truth_values(levels)
-        if meanings is None and len(levels) == 2 and not pd.api.types.is_numeric_dtype(levels):
-            meanings = [False, True]
-        if meanings is not None:
-            value, event = np.array(meanings)[category.codes], str(levels[np.argmax(meanings)])
-    elif np.asarray(value).dtype == bool:
-        event = "True"
-    outcome = _vector(evaluator, code, "outcome", value)
+    outcome, coded = outcome_values(evaluator, code), evaluator.learned[code].events
     if np.ptp(outcome) == 0:
         raise CausalCurveError(f"The outcome {evaluator.label(code)} is constant, so there is no curve to estimate.")
-    return outcome, event
+    if coded:
+        return outcome, str(max(coded, key=coded.__getitem__))
+    return outcome, "True" if at_most_two_values(outcome) and evaluator.evaluate(code).dtype == bool else None
 
 
 def choose_family(name: str | None, outcome: Array, label: str) -> Family:
@@ -77,9 +97,10 @@ def choose_family(name: str | None, outcome: Array, label: str) -> Family:
 
 def read_weights(column: pd.Series) -> Array:
     """Sampling weights, with NaN where they are missing."""
+    column = tidy_column(column)
     if is_categorical(column):
         raise CausalCurveError(f"The sampling weights {column.name} must be numbers, not text or categories.")
-    weight = column.to_numpy(dtype=float, na_value=np.nan)
+    weight = as_floats(column)
     for fault, rows in (("negative", weight < 0), ("infinite", np.isinf(weight))):
         if rows.any():
             raise CausalCurveError(
@@ -87,11 +108,6 @@ def read_weights(column: pd.Series) -> Array:
                 "Correct or remove those rows."
             )
     return weight
-
-
-def read_labels(column: pd.Series) -> pd.Series:
-    """Names of clusters or groups. Whole numbers stay as they are: as floats, long identifiers would merge."""
-    return column if column.dtype.kind in "iuM" else tidy_column(column)
 
 
 def read_groups(column: pd.Series) -> tuple[Array, list[Any]]:

@@ -22,6 +22,10 @@ class Summary:
     total_weight: float
     whole_weights: bool
 
+    @property
+    def constant(self) -> Array:
+        return self.covariates.spread <= 1e-14 * np.abs(self.covariates.centre)
+
 
 def summarise(rows: Rows) -> Summary:
     moments, ends, chunks_two_valued, nonzero, whole = zip(*rows.chunks().collect(_summarise_chunk), strict=True)

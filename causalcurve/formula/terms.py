@@ -14,36 +14,18 @@ import pandas as pd
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.units import as_floats
 from causalcurve.errors import CausalCurveError, counted, listing
-from causalcurve.formula.frames import refuse_numbers_as_text
+from causalcurve.formula.columns import complete_column, is_categorical, tidy_column
+from causalcurve.formula.operators import OPERATORS, AsInR
 from causalcurve.formula.parse import Term
+from causalcurve.formula.text import refuse_numbers_as_text
 from causalcurve.formula.tokens import Aliases
 
 MOST_LEVELS = 2_000
 MOST_COLUMNS = 20_000
 MOST_CELLS = 10**9
-
-_ELEMENTWISE = {"_and": np.logical_and, "_or": np.logical_or, "_not": np.logical_not, "_in": np.isin}
-
-
-class _Vectorise(ast.NodeTransformer):
-    """Make Python's logical words act on whole columns."""
-
-    @staticmethod
-    def _call(name: str, *args: ast.expr) -> ast.expr:
-        return ast.Call(ast.Name(name), list(args), [])
-
-    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        name = "_and" if isinstance(node.op, ast.And) else "_or"
-        return functools.reduce(lambda a, b: self._call(name, a, b), map(self.visit, node.values))
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        self.generic_visit(node)
-        return self._call("_not", node.operand) if isinstance(node.op, ast.Not) else node
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        self.generic_visit(node)
-        return self._call("_in", node.left, *node.comparators) if isinstance(node.ops[0], ast.In) else node
+MOST_ADDED_CELLS = 250_000_000  # beyond the frame's own, so that a small frame cannot fill the memory
 
 
 @dataclass(frozen=True)
@@ -64,56 +46,75 @@ class Learned:
 
     state: dict[str, Any] = field(default_factory=dict)  # of transforms such as scale() and ns()
     levels: pd.Index | None = None
+    events: dict[Any, float] | None = None  # of an outcome in words
 
 
 class Evaluator:
-    """`learned` is what the fit's own rows taught each factor. Without it, these rows teach."""
+    """`learned` is what the fit's own rows taught each factor. Without it, these rows teach.
+
+    If `lenient`, an undefined value is NaN and an unseen level is none of the others, where either would be refused.
+    """
 
     def __init__(
-        self, aliases: Aliases, columns: Mapping[str, pd.Series], rows: int, learned: dict[str, Learned] | None = None
+        self,
+        aliases: Aliases,
+        columns: Mapping[str, pd.Series],
+        rows: int,
+        learned: dict[str, Learned] | None = None,
+        *,
+        lenient: bool = False,
     ) -> None:
         self.label = aliases.label
         self.learned = defaultdict(Learned, learned or {})
-        self._learning = learned is None
-        self._rows = rows
-        self._names = {alias: columns[name] for alias, name in aliases.columns.items() if name in columns}
-        self._names |= aliases.objects | _ELEMENTWISE
+        self.learning, self._lenient = learned is None, lenient
+        self.aliases, self._columns, self._rows = aliases, columns, rows
         self._blocks: dict[str, Block] = {}
 
     def evaluate(self, code: str) -> Any:
-        if code in self._names:
-            return self._names[code]
+        """A tidy column, or a matrix."""
+        aliases = self.aliases
+        if code in aliases.columns:
+            return self._columns[aliases.columns[code]]
+        # Copies, so that no function can write to the user's frame.
+        names = {aliases.column(name): self._columns[name].copy() for name in aliases.columns_in(code)}
         try:
             with np.errstate(all="ignore"):
-                python = ast.unparse(_Vectorise().visit(ast.parse(code, mode="eval")))
-                value = stateful_eval(python, self._names, None, self.learned[code].state, None)
+                python = AsInR(names, aliases.objects, checked=self.learning).visit(ast.parse(code, mode="eval"))
+                scope = names | aliases.objects | OPERATORS
+                value = stateful_eval(ast.unparse(python), scope, None, self.learned[code].state, None)
+            value = getattr(value, "__wrapped__", value)
+            if isinstance(value, dict):
+                value = np.column_stack([column for key, column in value.items() if not str(key).startswith("__")])
+            if np.ndim(value) > 1:
+                value = np.asarray(value, dtype=float)
         except Exception as error:
             raise CausalCurveError(f"{self.label(code)} cannot be computed: {self.label(str(error))}") from error
-        value = getattr(value, "__wrapped__", value)
-        if isinstance(value, dict):
-            value = np.column_stack([column for key, column in value.items() if not str(key).startswith("__")])
         if np.shape(value)[:1] != (self._rows,):
             raise CausalCurveError(f"{self.label(code)} must give one value for each of the {self._rows:,} rows.")
-        return value
+        if np.ndim(value) > 1:
+            return value
+        column = tidy_column(pd.Series(value, name=self.label(code)).reset_index(drop=True))
+        return complete_column(column, np.ones(self._rows, dtype=bool))
 
-    def numbers(self, code: str, value: Any) -> Array:
-        numbers = np.asarray(value, dtype=float)
-        if not np.isfinite(numbers).all():
-            rows = (~np.isfinite(numbers)).reshape(len(numbers), -1).any(axis=1).sum()
-            raise CausalCurveError(
-                f"{self.label(code)} is infinite or undefined in {counted(rows, 'row')}. "
-                "Remove those rows, or use a transformation that is defined for them."
-            )
-        return numbers
+    def numbers(self, code: str, numbers: Array) -> Array:
+        if self._lenient or np.isfinite(numbers).all():
+            return numbers
+        rows = (~np.isfinite(numbers)).reshape(len(numbers), -1).any(axis=1).sum()
+        raise CausalCurveError(
+            f"{self.label(code)} is infinite or undefined in {counted(rows, 'row')}. "
+            "Remove those rows, or use a transformation that is defined for them."
+        )
 
     def matrix(self, terms: list[Term]) -> tuple[Array, list[str], list[Term]]:
         """The covariate columns, their names, and the term that made each."""
         blocks = [[self.block(code) for code in term] for term in terms]
         width = sum(math.prod(len(block.names) for block in term) for term in blocks)
-        if width > MOST_COLUMNS or width * self._rows > MOST_CELLS:
+        added = (width - len(self._columns)) * self._rows
+        if width > MOST_COLUMNS or width * self._rows > MOST_CELLS or added > MOST_ADDED_CELLS:
             raise CausalCurveError(
                 f"The formula makes {width:,} columns of {self._rows:,} rows. The limits are {MOST_COLUMNS:,} columns "
-                f"and {MOST_CELLS:,} cells. Use fewer interactions or levels."
+                f"and {MOST_CELLS:,} cells, of which levels and interactions may add {MOST_ADDED_CELLS:,}. Use fewer "
+                "of those, or pass a Dask frame with short partitions."
             )
         matrix = np.empty((self._rows, width), order="F")
         names: list[str] = []
@@ -132,24 +133,26 @@ class Evaluator:
     def block(self, code: str) -> Block:
         if code not in self._blocks:
             value, label = self.evaluate(code), self.label(code)
-            if self._learning and is_categorical(value):
-                self.learned[code].levels = self._levels(label, value)
+            if self.learning and is_categorical(value):
+                self.learned[code].levels = self._levels(code, value)
             if (levels := self.learned[code].levels) is not None:
-                self._blocks[code] = _indicators(label, value, levels)
+                self._blocks[code] = _indicators(label, value, levels, lenient=self._lenient)
             elif is_categorical(value):
                 raise CausalCurveError(f"{label} held numbers in the fit, but holds text here. Convert it to numbers.")
             else:
-                numbers = self.numbers(code, value).reshape(self._rows, -1)
+                numbers = self.numbers(code, as_floats(value)).reshape(self._rows, -1)
                 width = numbers.shape[1]
                 self._blocks[code] = Block(
                     [f"{label}[{j + 1}]" for j in range(width)] if width > 1 else [label], numbers
                 )
         return self._blocks[code]
 
-    def _levels(self, label: str, value: Any) -> pd.Index:
-        category = pd.Categorical(value).remove_unused_categories()
-        levels = category.categories
-        if not isinstance(value.dtype, pd.CategoricalDtype):
+    def _levels(self, code: str, value: Any) -> pd.Index:
+        category, label = pd.Categorical(value).remove_unused_categories(), self.label(code)
+        levels, declared = category.categories, isinstance(value.dtype, pd.CategoricalDtype)
+        # Stata and SPSS declare a column of numbers categorical if any one of its values has a label.
+        labelled = declared and code in self.aliases.columns and "mixed" in value.dtype.categories.inferred_type
+        if labelled or not declared:
             refuse_numbers_as_text(label, levels, codes_allowed=True)
         if len(levels) > min(max(self._rows / 2, 5), MOST_LEVELS):
             raise CausalCurveError(
@@ -161,17 +164,13 @@ class Evaluator:
         return levels
 
 
-def _indicators(label: str, value: Any, levels: pd.Index) -> Block:
+def _indicators(label: str, value: Any, levels: pd.Index, *, lenient: bool) -> Block:
     category = pd.Categorical(value)
     codes = np.r_[levels.get_indexer(category.categories), -1][category.codes]
-    if (codes < 0).any():
+    if (codes < 0).any() and not lenient:
         raise CausalCurveError(
             f"{label} has the level {category[codes < 0].tolist()[0]!r}, which the fit never saw. Remove those rows, "
             f"or recode them as one of {listing(list(map(repr, levels)))}."
         )
     names = [f"{label}[{level:.15g}]" if isinstance(level, float) else f"{label}[{level}]" for level in levels]
-    return Block(names, codes, categorical=True)
-
-
-def is_categorical(value: Any) -> bool:
-    return (value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype).kind in "OUS"
+    return Block([name.replace(" 00:00:00]", "]") for name in names], codes, categorical=True)

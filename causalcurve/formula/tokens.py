@@ -6,19 +6,23 @@ Every variable becomes an alias. A column can then have any name, and cannot sha
 import builtins
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from causalcurve.errors import CausalCurveError, suggest
+from causalcurve.errors import CausalCurveError
+from causalcurve.formula import hints
+from causalcurve.formula.frames import Header
 from causalcurve.formula.functions import FUNCTIONS
 
 DOT = "_dot_"
 _ALIAS = re.compile(r"\b_v\d+_\b")
 _TOKEN = re.compile(
     r"""(?P<text>"[^"]*"|'[^']*')
+      | (?P<package>[A-Za-z][\w.]*:::?(?=[A-Za-z]))
+      | (?P<first>\d+):(?P<last>\d{1,4})(?![\w.])
       | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?![\w.]))
-      | (?P<operator>%in%|&&?|\|\|?|!=?)
+      | (?P<operator>%in%|%/?%|&&?|\|\|?|!=?)
       | `(?P<quoted>[^`]+)`
       | (?P<name>(?:[\w.]|[^\x00-\x7f\s])+)(?=\s*(?P<next>\(|=(?!=))?)
       | (?P<other>\S)""",
@@ -26,6 +30,7 @@ _TOKEN = re.compile(
 )
 # R's logical operators bind as loosely as Python's words do, and far more loosely than Python's symbols.
 _PYTHON = {"^": "**", "&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not ", "%in%": " in "}
+_PYTHON |= {"%%": "%", "%/%": "//"}
 _WORDS = {"and", "or", "not", "in", "True", "False", "None"}
 
 
@@ -33,7 +38,7 @@ _WORDS = {"and", "or", "not", "in", "True", "False", "None"}
 class Aliases:
     """The columns and other objects that a formula uses."""
 
-    available: Collection[str]
+    available: Header
     scope: Mapping[str, Any]
     columns: dict[str, str] = field(default_factory=dict)
     objects: dict[str, Any] = field(default_factory=dict)
@@ -46,7 +51,11 @@ class Aliases:
         called, end = False, 0
         for token in _TOKEN.finditer(formula):
             text, in_call = token[0], any(calls)
-            if token["quoted"]:
+            if token["package"]:
+                text = ""
+            elif token["last"] and in_call and not formula[: token.start()].endswith("["):
+                text = f"{self._function('seq')}({token['first']}, {token['last']})"
+            elif token["quoted"]:
                 text = self.column(token["quoted"])
             elif token["name"] and not (in_call and formula[: token.start()].endswith((")", "]"))):
                 text = self._name(text, token["next"], in_call)
@@ -58,14 +67,16 @@ class Aliases:
                 text = _PYTHON.get(text, text)
             elif text in ("|", "||"):
                 raise CausalCurveError("A formula has no '|' part. Write fixed effects as + factor(g).")
+            elif text == "#":
+                raise CausalCurveError("For Stata's a#b, write a:b; and for a##b, a*b.")
             parts.append(" " * (token.start() > end) + text)
             called, end = bool(token["name"]), token.end()
         return "".join(parts)
 
     def column(self, name: str) -> str:
-        if name not in self.available:
+        if name not in self.available and name not in self._of_column:
             outside = " It exists outside the data: add it as a column." if _is_data(self.scope.get(name)) else ""
-            raise CausalCurveError(f"The data have no column {name!r}.{outside or suggest(name, self.available)}")
+            raise self.available.refusal(name, outside or hints.for_column(name, self.available))
         if name not in self._of_column:
             self._of_column[name] = alias = self._new(name)
             self.columns[alias] = name
@@ -82,7 +93,7 @@ class Aliases:
 
     def _name(self, name: str, following: str | None, in_call: bool) -> str:
         if in_call and (following == "=" or (name in _WORDS and name not in self.available)):
-            return name
+            return name.replace(".", "_")
         if name == "." and not in_call:
             return DOT
         if following == "(":
@@ -107,13 +118,11 @@ class Aliases:
             return self._object(name, own)
         if name in FUNCTIONS:
             return self._object(name, FUNCTIONS[name])
-        if dot:
+        if dot and any(head in names for names in (self.available, self.scope, FUNCTIONS)):
             return self._name(head, None, in_call=True) + dot + attributes
         if hasattr(builtins, name):
             return self._object(name, getattr(builtins, name))
-        raise CausalCurveError(
-            f"The formula calls {name}(), which is not defined.{suggest(name, ['dose', *FUNCTIONS])}"
-        )
+        raise CausalCurveError(f"The formula calls {name}(), which is not defined.{hints.for_function(name)}")
 
     def _object(self, name: str, value: Any) -> str:
         # One alias for each object, so that `- log(x)` removes the term that `+ log(x)` added.

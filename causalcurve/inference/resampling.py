@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Estimate, Shape, Stacked, Tabulated
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
-from causalcurve.core.threads import SMALL_ROWS
+from causalcurve.core.threads import SMALL_ROWS, one_thread
 from causalcurve.errors import CausalCurveError, warn
 from causalcurve.progress import progress_bar
 
@@ -41,7 +41,6 @@ class Replicates:
 
 def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, workers: int, shown: bool) -> Replicates:
     from joblib import Parallel, delayed
-    from threadpoolctl import threadpool_limits
 
     plan = estimate.resampling
     # Batches never depend on the number of workers, so neither does the result.
@@ -49,7 +48,7 @@ def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, work
     batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
     alone = plan.parallel == "itself" or not sample.rows.in_memory
     refit, parts = partial(_refit_batch, sample, estimate.refit, seed), []
-    with threadpool_limits(None if alone else 1), progress_bar(count, "Bootstrap", shown) as bar:
+    with nullcontext() if alone else one_thread("blas"), progress_bar(count, "Bootstrap", shown) as bar:
         if workers == -1 and plan.parallel == "processes" and len(sample) < SMALL_ROWS:
             start = time.perf_counter()
             parts.append(refit(batches[0]))
@@ -63,7 +62,7 @@ def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, work
                 bar.update(len(batch))
     curves = Stacked(parts)
     succeeded = len(curves(sample.doses.quantile([0.5]), 0))
-    _judge_failures(count - succeeded, count)
+    _judge_failures(count - succeeded, count, max(getattr(part, "failure", "") for part in parts))
     return Replicates(curves, succeeded, count - succeeded, sample.units)
 
 
@@ -78,10 +77,12 @@ def _refit_batch(sample: Sample, refit: Callable[[Sample], Shape], seed: int, ba
     return refit(drawn.assign(weight=lambda rows: rows.weight / means))
 
 
-def _judge_failures(failed: int, count: int) -> None:
-    cause = (
-        f"{failed:,} of {count:,} bootstrap refits failed, so the fit depends on a few rows, such as those of a rare "
-        "category. Merge or drop rare categories, or relax the method."
+def _judge_failures(failed: int, count: int, error: str) -> None:
+    cause = f"{failed:,} of {count:,} bootstrap refits failed" + (
+        f", one of them with this error: {error}"
+        if error
+        else ", so the fit depends on a few rows, such as those of a rare category. Merge or drop rare categories, or "
+        "relax the method."
     )
     if failed > FAILURES_REFUSED * count or count - failed < 2:
         raise CausalCurveError(f"{cause} Too many failed to trust the rest.")
@@ -100,11 +101,13 @@ def reweigh_each(replicates: Sample, weigh: Callable[[Sample], Array | None]) ->
 def refit_each(fit: Callable[[Sample], Shape], replicates: Sample) -> Shape:
     """`Estimate.refit` for a fit that takes one replicate at a time. Only a table of each curve is kept."""
     nodes = replicates.doses.nodes()
-    tables = []
+    tables, failure = [], ""
     for number in range(replicates.rows.replicates):
-        with suppress(CausalCurveError, np.linalg.LinAlgError):
+        try:
             curve = fit(replicates.replicate(number))
             table = np.array([curve(nodes, 0), curve(nodes, 1)])
             if np.isfinite(table).all():
                 tables.append(table)
-    return Tabulated(nodes, np.reshape(tables, (-1, 2, len(nodes))).swapaxes(0, 1))
+        except (CausalCurveError, np.linalg.LinAlgError) as error:
+            failure = str(error)
+    return Tabulated(nodes, np.reshape(tables, (-1, 2, len(nodes))).swapaxes(0, 1), failure)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from causalcurve.errors import CausalCurveError
+from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.learners.base import Learner
 from causalcurve.learners.boost import BooST
 from causalcurve.learners.dictionaries import Lasso, Sieve
@@ -26,8 +26,11 @@ LEARNERS: dict[str, Callable[[], Learner]] = {
 def as_learner(learner: Any) -> Learner:
     if not hasattr(learner, "get_params"):
         return resolve("learner", learner, LEARNERS, Learner)
-    from sklearn.base import is_classifier
+    from sklearn.base import ClassifierMixin, RegressorMixin
 
-    if isinstance(learner, type) or not hasattr(learner, "predict") or is_classifier(learner):
-        raise CausalCurveError(f"learner must be a name or a scikit-learn regressor object, not {learner!r}.")
+    last = learner.steps[-1][1] if hasattr(learner, "steps") else learner
+    # Some regressors, such as stacks, have no `predict` until they are fitted.
+    predicts = isinstance(last, RegressorMixin) or hasattr(type(last), "predict")
+    if not predicts or any(isinstance(part, ClassifierMixin) for part in (last, getattr(last, "estimator", None))):
+        raise CausalCurveError(f"learner must be a name or a scikit-learn regressor object, not {quoted(learner)}.")
     return Regressor(learner)

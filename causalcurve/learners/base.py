@@ -42,6 +42,11 @@ class Training:
     def folds(self) -> int:
         return int(self.fold.max()) + 1
 
+    @property
+    def random_state(self) -> int:
+        """The seed, in the range that scikit-learn takes."""
+        return self.seed % 2**32
+
     def scale(self, values: Array) -> Scale:
         """A constant column gets an infinite spread, which standardises it to zero."""
         scale = Scale.of(Chunks([(values, self.weight)]))

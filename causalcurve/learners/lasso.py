@@ -1,11 +1,11 @@
 """The lasso, solved from Gram matrices."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.process import warnings_filtered
 
 PENALTIES = 0.7 ** np.arange(1, 36)  # as shares of the least penalty that leaves nothing
 PATIENCE = 2
@@ -21,7 +21,7 @@ def tuned_lasso(grams: Array, moments: Array, penalty: float | None, error: Call
     least, waited = error(slopes), 0
     with (
         config_context(skip_parameter_validation=True),
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        warnings_filtered("ignore", category=ConvergenceWarning, module="sklearn.linear_model._coordinate_descent"),
     ):
         for alpha in np.abs(moments[-1]).max() * PENALTIES if penalty is None else [penalty]:
             slopes = np.array([_solve(*problem, alpha) for problem in zip(grams, moments, slopes, strict=True)])
@@ -34,8 +34,6 @@ def tuned_lasso(grams: Array, moments: Array, penalty: float | None, error: Call
 
 def _solve(gram: Array, moments: Array, start: Array, alpha: float) -> Array:
     """Only terms that are in the model, or want to enter it, go to the solver."""
-    from sklearn.linear_model import lasso_path
-
     slopes, tried = start.copy(), np.zeros(len(start), dtype=bool)
     while True:
         used = slopes != 0
@@ -43,15 +41,17 @@ def _solve(gram: Array, moments: Array, start: Array, alpha: float) -> Array:
         if not ((used | (pull > alpha)) & ~tried).any():
             return slopes
         tried |= used | (pull > 0.9 * alpha)
-        # With a Gram matrix the solver reads only the shape of the rows, and the target's length.
-        slopes[tried] = lasso_path(
-            np.zeros((1, tried.sum()), order="F"),
-            np.ones(1),
-            alphas=np.array([alpha]),
-            precompute=gram[np.ix_(tried, tried)],
-            Xy=moments[tried],
-            coef_init=slopes[tried],
-            check_input=False,
-            tol=1e-5,
-            random_state=_UNUSED,
-        )[1][:, 0]
+        slopes[tried] = coordinate_descent(gram[np.ix_(tried, tried)], moments[tried], slopes[tried], alpha)
+
+
+def coordinate_descent(gram: Array, moments: Array, start: Array, alpha: float) -> Array:
+    """The b that minimises b'(gram)b / 2 - moments'b + alpha |b|, for a target whose variance is at most about 1.
+
+    scikit-learn has no public way to take a Gram matrix without its rows. Given one, it reads only the rows' shape and
+    the target's length, so both are stand-ins. That is undocumented: `tests/test_learners.py` holds it to cvxpy.
+    """
+    from sklearn.linear_model import lasso_path
+
+    rows, target = np.zeros((1, len(moments)), order="F"), np.ones(1)
+    problem = {"alphas": np.array([alpha]), "precompute": gram, "Xy": moments, "coef_init": start}
+    return lasso_path(rows, target, **problem, check_input=False, tol=1e-5, random_state=_UNUSED)[1][:, 0]

@@ -1,12 +1,14 @@
 """scikit-learn regressors as learners: the user's own, and ready-made ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.process import warnings_filtered
 from causalcurve.core.scale import Scale
 from causalcurve.core.threads import SMALL_ROWS, one_thread
 from causalcurve.errors import CausalCurveError, import_extra
@@ -44,29 +46,60 @@ class Regressor(Learner):
     estimator: Any
 
     def fit(self, training: Training) -> Model:
+        from sklearn import config_context
         from sklearn.base import clone
-        from sklearn.pipeline import Pipeline
-        from sklearn.utils.validation import has_fit_parameter
 
-        estimator = last = clone(self.estimator)
+        estimator, weights = clone(self.estimator), {}
         unseeded = [
             name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
         ]
-        estimator.set_params(**dict.fromkeys(unseeded, training.seed % 2**32))
-        keyword = "sample_weight"
-        if isinstance(estimator, Pipeline):
-            step, last = estimator.steps[-1]
-            keyword = f"{step}__{keyword}"
-        weights = {keyword: training.weight} if np.ptp(training.weight) else {}
-        if weights and not has_fit_parameter(last, "sample_weight"):
-            training, weights = _repeated_by_weight(training), {}
-        try:
-            return _Fitted(estimator.fit(_inputs(training.dose, training.covariates), training.target, **weights))
-        except (TypeError, ValueError) as error:
-            raise CausalCurveError(
-                f"The learner {type(estimator).__name__} failed: {error} It is given an array that holds the dose and "
-                "then the covariates."
-            ) from error
+        estimator.set_params(**dict.fromkeys(unseeded, training.random_state))
+        if np.ptp(training.weight):
+            if keyword := _weight_keyword(estimator):
+                weights[keyword] = training.weight
+            else:
+                training = _repeated_by_weight(training)
+        # With routing on, weights would reach only the steps that had asked for them.
+        with _interruptible(), config_context(enable_metadata_routing=False):
+            try:
+                estimator.fit(_inputs(training.dose, training.covariates), training.target, **weights)
+            except UserWarning:
+                raise
+            except Exception as error:
+                raise CausalCurveError(
+                    f"The learner {type(estimator).__name__} failed: {error} It is given an array that holds the dose "
+                    "and then the covariates."
+                ) from error
+        return _Fitted(estimator)
+
+
+def _weight_keyword(estimator: Any) -> str | None:
+    """The argument of `fit` that carries weights to the regressors inside `estimator`, if they take any."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    if steps := getattr(estimator, "steps", None):
+        inner = _weight_keyword(steps[-1][1])
+        return inner and f"{steps[-1][0]}__{inner}"
+    parts = estimator.get_params(deep=False)
+    members = [member for _, member in parts.get("estimators", ())]
+    members += [parts.get(name) for name in ("estimator", "regressor", "final_estimator")]
+    keywords = {_weight_keyword(member) for member in members if hasattr(member, "get_params")}
+    if keywords and not has_fit_parameter(estimator, "sample_weight") and "estimators" not in parts:
+        return keywords.pop()  # a search or a transformed target hands its arguments on
+    takes = keywords <= {"sample_weight"} and (keywords or has_fit_parameter(estimator, "sample_weight"))
+    return "sample_weight" if takes else None
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """scikit-learn's networks catch an interrupt, warn, and return as if they had finished."""
+    try:
+        with warnings_filtered("error", message="Training interrupted by user"):
+            yield
+    except UserWarning as warning:
+        if isinstance(warning.__context__, KeyboardInterrupt):
+            raise warning.__context__ from None
+        raise
 
 
 def _repeated_by_weight(training: Training) -> Training:
@@ -91,7 +124,8 @@ class Preset(Learner):
         inputs = _inputs(training.dose, training.covariates)
         scales = training.scale(inputs), training.scale(training.target)
         standard = replace(training, dose=None, covariates=scales[0](inputs), target=scales[1](training.target))
-        return _Fitted(fit(replace(standard, seed=training.seed % 2**32)), *scales)
+        with _interruptible():
+            return _Fitted(fit(standard), *scales)
 
 
 def _split(training: Training) -> tuple[Training, Training]:
@@ -106,7 +140,7 @@ def _forest(training: Training) -> Any:
     # Larger leaves for many targets, which are noisy kernel weights.
     leaf = max(5, round(len(training) ** 0.5 / 8)) * (1 if training.target.ndim == 1 else 4)
     forest = RandomForestRegressor(
-        200, min_samples_leaf=leaf, max_features=0.6, max_samples=0.6, n_jobs=-1, random_state=training.seed
+        200, min_samples_leaf=leaf, max_features=0.6, max_samples=0.6, n_jobs=-1, random_state=training.random_state
     )
     training = _repeated_by_weight(training)  # scikit-learn's own use of weights differs between its releases
     return forest.fit(training.covariates, training.target).set_params(n_jobs=None)
@@ -118,7 +152,7 @@ def _trees(training: Training) -> Any:
     fitted, held = _split(training)
     leaves = int(np.clip(len(training) ** 0.5 / 5, 4, 63))
     model = HistGradientBoostingRegressor(
-        max_iter=500, max_leaf_nodes=leaves, early_stopping=True, random_state=training.seed
+        max_iter=500, max_leaf_nodes=leaves, early_stopping=True, random_state=training.random_state
     )
     with one_thread("openmp", len(training)):
         return model.fit(
@@ -140,7 +174,7 @@ def _xgboost(training: Training) -> Any:
         min_child_weight=10,
         early_stopping_rounds=15,
         n_jobs=1 if len(training) < SMALL_ROWS else None,
-        random_state=training.seed,
+        random_state=training.random_state,
     )
     held_out = {"eval_set": [(held.covariates, held.target)], "sample_weight_eval_set": [held.weight]}
     return model.fit(fitted.covariates, fitted.target, sample_weight=fitted.weight, verbose=False, **held_out)
@@ -155,7 +189,11 @@ def _mlp(training: Training) -> Any:
     fitted, held = _split(training)
     batch = int(np.clip(len(fitted) // 20, 1, 256))
     model = MLPRegressor(
-        hidden_layer_sizes=(64, 64), alpha=0.03, batch_size=batch, learning_rate_init=2e-3, random_state=training.seed
+        hidden_layer_sizes=(64, 64),
+        alpha=0.03,
+        batch_size=batch,
+        learning_rate_init=2e-3,
+        random_state=training.random_state,
     )
     best, least, waited = model, np.inf, 0
     for _ in range(300):

@@ -147,7 +147,8 @@ class SurfaceFit:
 
         # Measured on the sandwich, so that unequal weights and clusters count as the noise that they are.
         meat = cross_product(sample, blocks, scores)
-        noise = max(np.vdot(pilot.covariance, meat) / pilot.parameters, 1e-14 * square / len(sample), 1e-40)
+        least = 1e-40 * float(sample.outcome_scale.spread) ** 2
+        noise = max(np.vdot(pilot.covariance, meat) / pilot.parameters, 1e-14 * square / len(sample), least)
         return replace(pilot, meat=meat, noise=noise).learned(moments)
 
     def learned(self, moments: Array) -> "SurfaceFit":

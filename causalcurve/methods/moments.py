@@ -41,6 +41,10 @@ class MomentBalancing(WeightingMethod):
     def scales_out(self) -> bool:
         return self.on_dual and not self.tolerance
 
+    @property
+    def promised_balance(self) -> float:
+        return self.tolerance
+
     def weigh(self, sample: Sample) -> Weighting:
         constraints = Constraints(sample, self.moments, self.dose_moments, self.interactions)
         programme = Programme(constraints, self.divergence(self.max_weight or inf), self.tolerance)

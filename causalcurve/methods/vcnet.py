@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from causalcurve.core.estimate import Estimate
 from causalcurve.core.sample import Sample
-from causalcurve.errors import CausalCurveError
+from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.base import Run
 from causalcurve.methods.network import NetworkMethod
@@ -68,7 +68,7 @@ class VCNet(NetworkMethod, name="vcnet"):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.balance is not None and not isinstance(self.balance, WeightingMethod):
-            raise CausalCurveError(f"balance must be a method such as EntropyBalancing(), not {self.balance!r}.")
+            raise CausalCurveError(f"balance must be a method such as EntropyBalancing(), not {quoted(self.balance)}.")
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:
         self.refuse_beyond_paper(sample)

@@ -21,6 +21,11 @@ class WeightingMethod(Method):
     def __post_init__(self) -> None:
         as_smoother(self.smoother)
 
+    @property
+    def promised_balance(self) -> float | None:
+        """The largest correlation with the dose that the weights can leave, where the solver has checked one."""
+        return None
+
     @abstractmethod
     def weigh(self, sample: Sample) -> Weighting: ...
 
@@ -31,7 +36,7 @@ class WeightingMethod(Method):
     def weighted(self, sample: Sample) -> tuple[Sample, Weighting]:
         weighting = self.weigh(sample)
         weighted = sample.assign(balancing=weighting.weights)
-        warn_if_doubtful(weighted)
+        warn_if_doubtful(weighted, self.promised_balance)
         return weighted, weighting
 
     def estimate(self, sample: Sample, run: Run) -> Estimate:

@@ -27,6 +27,12 @@ _PARAMETRIC: dict[str, Callable[..., DoseModel]] = {
 
 
 def check_dose_model(given: Any) -> None:
+    if hasattr(given, "__array__") or isinstance(given, list):
+        raise CausalCurveError(
+            "dose_model cannot be a column of scores, because the curve needs each row's density at every dose and not "
+            "only at its own. Pass a function, as in lambda dose, covariates: norm.pdf(dose, covariates.x1), "
+            'or leave it to be chosen. Weights that you have made go in a column, for weights= with "unadjusted".'
+        )
     if not _is_density(given) and (isinstance(given, str) or not hasattr(given, "fit")):
         check_choice("dose_model", given, ["auto", *_PARAMETRIC, *LEARNERS])
 

@@ -1,6 +1,5 @@
 """Fitted dose models. Each gives every row two parameters, a location and a log spread, that fix its density."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from scipy import special
 from causalcurve.core.arrays import Array, Matrix, dense, scale_rows, side_by_side, weighted_gram
 from causalcurve.core.doses import Doses
 from causalcurve.core.linear import LinearDesign
+from causalcurve.core.process import warnings_filtered
 from causalcurve.core.rows import Rows
 from causalcurve.core.sample import Sample
 from causalcurve.core.warp import Warp
@@ -130,6 +130,7 @@ class Gamma(_Linear):
         from scipy.optimize import brentq
         from statsmodels.genmod import families
         from statsmodels.genmod.generalized_linear_model import GLM
+        from statsmodels.tools.sm_exceptions import ModelWarning
 
         _require_positive(sample, "gamma")
         rows, unit = sample.rows, sample.rows.dose.mean()
@@ -140,7 +141,7 @@ class Gamma(_Linear):
             var_weights=rows.weight + 1e-12,
         )
         # The usual reweighted least squares diverges for very skewed doses; a trust region cannot.
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), warnings_filtered("ignore", category=ModelWarning):
             options = {"min_method": "trust-exact", "gtol": 1e-8, "maxiter": 200, "max_start_irls": 0, "disp": False}
             fit = model.fit(np.zeros(design.size), method="minimize", scale=1.0, **options)
         if not np.abs(model.score(fit.params, scale=1.0)).max() < 1e-5 * len(rows):

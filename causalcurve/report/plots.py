@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.units import Unit
+from causalcurve.errors import CausalCurveError, quoted
 
 BLUE = "#0b5394"
 GREY = "0.6"
@@ -27,6 +29,20 @@ def new_axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
 
         ax = plt.figure(figsize=size, layout="constrained").add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
+    elif hasattr(ax, "gca"):
+        ax = ax.gca()
+    if not hasattr(ax, "fill_between"):
+        raise CausalCurveError(f"ax must be one matplotlib Axes, or a figure, not {quoted(ax)}.")
+    return ax
+
+
+def with_dates(ax: Any, unit: Unit) -> Any:
+    """Dates are drawn as days since 1970, as matplotlib itself holds them."""
+    if unit.kind == "date":
+        from matplotlib import dates
+
+        ax.xaxis_date(unit.zone)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), unit.zone))
     return ax
 
 
@@ -51,6 +67,10 @@ def plot_curves(
     bands: Mapping[str, str] | None = None,
 ) -> Any:
     """One curve gets two shaded `bands`, named by their columns' prefix. Several get their pointwise intervals."""
+    from matplotlib.colors import is_color_like
+
+    if color is not None and not is_color_like(color):
+        raise CausalCurveError(f"color must be a matplotlib colour, such as 'red' or '#0b5394', not {quoted(color)}.")
     ax, several, percent = new_axes(ax), len(curves) > 1, f"{100 * level:.10g}%"
     bands = bands or {"conf": f"{percent} pointwise"} | ({} if several else {"band": f"{percent} simultaneous"})
     low, high = min(curve.table.dose.min() for curve in curves), max(curve.table.dose.max() for curve in curves)

@@ -2,6 +2,7 @@
 
 import html
 import re
+import sys
 import textwrap
 import unicodedata
 from abc import ABC, abstractmethod
@@ -9,19 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from causalcurve.options import checked
+from causalcurve.report import latex
 
+THIN_MARK = "†"
 TEXT_WIDTH = 100
 PAGE_ROWS = 36  # a float cannot break, so longer summaries go on in another
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"$\sim$", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
-    | {"†": r"\dag{}", '"': r"\texttt{\char34}", "\n": " "}
-)
 _MARKDOWN = str.maketrans(
     {character: f"\\{character}" for character in "\\`*_[]|$~#^"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " "}
 )
-_MINUS = re.compile(r"(?<![^\s(}])-(?=\d)")
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ class Summary:
         ]
         notes = [textwrap.fill(note, TEXT_WIDTH) for note in self.notes]
         blocks = [self.title, "\n".join(facts), *map(_text_table, self.tables), "\n".join(notes)]
-        return "\n\n".join(block for block in blocks if block)
+        return _printable("\n\n".join(block for block in blocks if block))
 
     def to_markdown(self) -> str:
         """Pipe tables, with the facts and notes below them."""
@@ -79,8 +75,8 @@ class Summary:
 
     @checked
     def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
-        """A booktabs table, with the facts and notes below it. `caption` is LaTeX, and is not escaped."""
-        small_print = f"\\parbox{{0.9\\linewidth}}{{\\footnotesize {_latex(self._small_print())}}}"
+        """A booktabs table, with the facts and notes below it. `caption` is text, which may hold LaTeX."""
+        small_print = f"\\parbox{{0.9\\linewidth}}{{\\footnotesize {latex.escaped(self._small_print())}}}"
         parts: list[str] = []
         rows = 0
         for table in self.tables:
@@ -90,7 +86,10 @@ class Summary:
                 rows = len(table.rows) + 4
             parts.append(_latex_table(table))
         body = "\n\n\\medskip\n".join([*parts, small_print])
-        head = f"\\caption{{{caption or _latex(self.title)}}}" + (f"\\label{{{label}}}" if label else "")
+        label = label and re.sub(r"[%#\\{}]", "", str(label))
+        head = f"\\caption{{{latex.as_caption(str(caption)) if caption else latex.escaped(self.title)}}}" + (
+            f"\\label{{{label}}}" if label else ""
+        )
         return f"\\begin{{table}}[htbp]\n\\centering\n{head}\n\\smallskip\n{body}\n\\end{{table}}\n"
 
     _repr_html_ = to_html
@@ -115,13 +114,20 @@ class Displayed(ABC):
 
     @checked
     def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
-        """The summary as a booktabs table. `caption` is LaTeX, and is not escaped."""
+        """The summary as a booktabs table. `caption` is text, which may hold LaTeX."""
         return self.summary().to_latex(caption=caption, label=label)
 
     def __repr__(self) -> str:
         return repr(self.summary())
 
     _repr_html_ = to_html
+
+
+def _printable(text: str) -> str:
+    """On a console that lacks some of its characters."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    mark = THIN_MARK if THIN_MARK.encode(encoding, "ignore") else "*"
+    return text.replace(THIN_MARK, mark).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _width(text: str) -> int:
@@ -171,18 +177,14 @@ def _html_table(table: Table) -> str:
     return f"<p><strong>{html.escape(table.caption)}</strong></p>{_html_frame(content)}"
 
 
-def _latex(text: str) -> str:
-    return _MINUS.sub("$-$", text.translate(_LATEX)).replace("--", "-{}-")
-
-
 def _latex_table(table: Table) -> str:
     def row(cells: Sequence[str]) -> str:
-        return " & ".join(map(_latex, cells)) + r" \\"
+        return " & ".join(map(latex.escaped, cells)) + r" \\"
 
     # The heading stands outside the tabular, whose last column a long one would stretch.
     return "\n".join(
         [
-            f"\\textit{{{_latex(table.caption)}}}\\par\\smallskip",
+            f"\\textit{{{latex.escaped(table.caption)}}}\\par\\smallskip",
             f"{{\\small\\setlength{{\\tabcolsep}}{{4pt}}\\begin{{tabular}}{{{table.sides}}}",
             r"\toprule",
             row(table.header),

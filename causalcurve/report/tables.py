@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.report import numbers
-from causalcurve.report.summary import Table
-
-THIN_MARK = "†"
+from causalcurve.report.summary import THIN_MARK, Table
 
 
 def precision(table: pd.DataFrame) -> float:
@@ -48,7 +46,7 @@ def labelled_table(
         first.append((label, list(map(str, table.term))))
     words = len(first)
     if "term" not in table and "dose" in table:
-        first.append((label, numbers.dose_labels(table.dose.to_numpy())))
+        first.append((label, numbers.dose_labels(table.dose)))
     last = [("", [THIN_MARK * bool(thin) for thin in table.thin])] if "thin" in table and table.thin.any() else []
     header, cells = zip(*first, *columns.items(), *last, strict=True)
     return Table(caption, header, list(zip(*cells, strict=True)), words)
@@ -76,7 +74,7 @@ def side_by_side(
     first: list[str] = []
     columns: list[list[str]] = []
     for part in next(iter(tables.values())):
-        names = part.term if "term" in part else numbers.dose_labels(part.dose.to_numpy())
+        names = part.term if "term" in part else numbers.dose_labels(part.dose)
         first += [cell for name in names for cell in (name[0].upper() + name[1:], "")]
     for parts in tables.values():
         columns.append([])

@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.doses import Doses
 from causalcurve.core.estimate import Estimate
 from causalcurve.core.sample import Sample
+from causalcurve.errors import CausalCurveError
+from causalcurve.inference.extent import Extent
 from causalcurve.inference.resampling import Replicates
 from causalcurve.inference.support import Support
+from causalcurve.results.grids import Range, central_grid
 
 if TYPE_CHECKING:
     from causalcurve.formula.parts import Part
@@ -22,6 +26,17 @@ class Analysis:
     estimate: Estimate
     replicates: Replicates | None = None
     cache: dict[Any, Any] = field(default_factory=dict)  # slow parts of sensitivity analyses
+
+    @classmethod
+    def of(cls, part: "Part", estimate: Estimate) -> "Analysis":
+        analysis = cls(part, estimate)
+        if estimate.model and not part.sample.rows.in_memory:
+            _ = analysis.extent  # now, so that predictions never need the frame
+        return analysis
+
+    @cached_property
+    def extent(self) -> Extent:
+        return Extent.of(self.sample)
 
     @property
     def sample(self) -> Sample:
@@ -49,6 +64,19 @@ class Analysis:
     def population(self) -> Sample | None:
         """The weighted rows that the curve is an average over. An outcome model averages over all rows alike."""
         return None if self.estimate.model else self.estimate.weighted
+
+    def averaging_range(self, over: Range | None = None) -> Range:
+        """By default, that of the grid which this group would have alone."""
+        low, high = central_grid([self.sample])[[0, -1]] if over is None else over
+        return max(float(low), self.sample.doses.low), min(float(high), self.sample.doses.high)
+
+    def sloped_doses(self, over: Range | None) -> Doses:
+        """The observed doses that a slope is averaged over."""
+        (low, high), doses = self.averaging_range(over), self.sample.doses.without(self.estimate.piles)
+        inside = (low <= doses.values) & (doses.values <= high)
+        if not inside.any():
+            raise CausalCurveError("No observed dose with a slope lies in the range averaged over. Widen it.")
+        return doses.where(inside)
 
     def values(self, at: Array, order: int) -> Array:
         values, family = self.estimate.curve(at, order), self.sample.family

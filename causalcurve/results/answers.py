@@ -30,7 +30,7 @@ class Tabled(Displayed):
 
     @property
     def __maketables_depvar__(self) -> str:
-        return self._study.sample.ledger.outcome
+        return self._study.sample.ledger.named_outcome
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:
@@ -42,7 +42,11 @@ class Tabled(Displayed):
 
     def __maketables_stat__(self, key: str) -> Any:
         sample = self._study.sample
-        statistics = {"N": len(sample), "method": self._study.method, "se_type": facts.inference_name(self._study)}
+        statistics = {
+            "N": sample.ledger.used,
+            "method": self._study.method,
+            "se_type": facts.inference_name(self._study),
+        }
         return (statistics | {"n_clusters": sample.units if sample.clustered else None}).get(key)
 
 

@@ -44,7 +44,15 @@ class Comparison(Displayed):
         self._first, self._samples = views[0], [sample for view in views for sample in view.study.samples]
         if len(doses := list(dict.fromkeys(sample.ledger.dose for sample in self._samples))) > 1:
             raise CausalCurveError(f"The curves are over different doses: {listing(doses)}. Fit them on the same one.")
-        if len({(view.scale, view.order, view.elastic, view.reference, view.against is None) for view in views}) > 1:
+        if (
+            len(
+                {
+                    (view.is_ratio and view.scale, view.order, view.kind, view.reference, view.against is None)
+                    for view in views
+                }
+            )
+            > 1
+        ):
             kinds = "; ".join(dict.fromkeys(view.label for view in views))
             raise CausalCurveError(f"The curves show different quantities ({kinds}). Derive each in the same way.")
         (low, high), grid = common_range(self._samples), self._first.study.grid
@@ -76,25 +84,27 @@ class Comparison(Displayed):
         if len(averages) == len(views):
             for tables, average in zip(parts.values(), averages, strict=True):
                 tables.append(average)
-            notes.append("Each average is over the observed doses in that fit's grid.")
+            notes.append(f"{self._in_each([facts.averaged_over(study) for study in studies])}.")
         if partial := [name for name, view in views.items() if facts.bias_notes(view.study)]:
             notes.append(f"For {listing(partial)}, they show sampling variability only, and not the method's bias.")
         notes += facts.thin_notes(pd.concat(tables[0] for tables in parts.values()))
 
         ledgers = [study.sample.ledger for study in studies]
         footer = [
-            ["Rows", *(f"{sum(map(len, study.samples)):,}" for study in studies)],
+            ["Event", *(ledger.event or "" for ledger in ledgers)],
+            ["Rows", *(f"{sum(sample.ledger.used for sample in study.samples):,}" for study in studies)],
             ["Clusters", *(f"{study.sample.units:,}" if study.sample.clustered else "" for study in studies)],
         ]
         lines = {
-            "Outcome": [ledger.outcome for ledger in ledgers],
+            "Outcome": [ledger.named_outcome for ledger in ledgers],
             "Method": [study.method for study in studies],
             "Sampling weights": [ledger.weights or "none" for ledger in ledgers],
             "Standard errors": [facts.about_inference(study)["Standard errors"] for study in studies],
             "Formula": [ledger.formula for ledger in ledgers],
         }
         about = {name: self._in_each(texts) for name, texts in lines.items() if set(texts) != {"none"}}
-        table = side_by_side(self._label, ledgers[0].dose, parts, [row for row in footer if any(row[1:])])
+        about |= facts.about_warnings(self._warnings())
+        table = side_by_side(self._label, ledgers[0].dose_label, parts, [row for row in footer if any(row[1:])])
         return Summary(
             f"{self._first.title}s compared" if self._first.is_level else "Effects compared", about, [table], notes
         )
@@ -103,13 +113,25 @@ class Comparison(Displayed):
     def plot(self, ax: Any = None, *, level: float = 0.95, intervals: bool = True) -> Any:
         """Draw every curve with its pointwise intervals, over the first one's doses, and return the axes."""
         check_between("level", level, 0, 1)
-        curves = [series(name, view, self._grid, level, intervals) for name, view in self._views.items()]
+        events = {name: view.study.sample.ledger.event for name, view in self._views.items()}
+        names = {
+            name: f"{name} ({event})" if event and len(set(events.values())) > 1 else name
+            for name, event in events.items()
+        }
+        curves = [series(names[name], view, self._grid, level, intervals) for name, view in self._views.items()]
         return draw(ax, self._first, curves, self._label, level=level)
 
     @property
     def _label(self) -> str:
         labels = {view.label for view in self._views.values()}
         return labels.pop() if len(labels) == 1 else self._first.title
+
+    def _warnings(self) -> list[str]:
+        given: dict[str, list[str]] = {}
+        for name, view in self._views.items():
+            for text in view.study.warnings:
+                given.setdefault(text, []).append(name)
+        return [f"[{'; '.join(names)}] " * (len(names) < len(self._views)) + text for text, names in given.items()]
 
     def _doses(self, at: ArrayLike) -> Array:
         return read_doses(self._samples, "at", at)

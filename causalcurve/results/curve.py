@@ -9,9 +9,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from causalcurve.errors import CausalCurveError
+from causalcurve.inference.omitted import Confounder
 from causalcurve.options import check_between, check_choice, checked
 from causalcurve.results import dose_finding, questions
 from causalcurve.results.answers import Answer, Coefficients, Test
+from causalcurve.results.elasticity import elasticity
 from causalcurve.results.grids import read_dose, read_doses
 from causalcurve.results.readable import Readable
 from causalcurve.results.sensitivity import Sensitivity
@@ -69,17 +71,16 @@ class Curve(Readable):
         Parameters
         ----------
         semi
-            Give the proportional change for one more unit of dose. If the dose is a logarithm, as in
-            ``dose(log(t))``, this is the elasticity with respect to ``t``.
+            Give the proportional change for one more unit of the dose as it is written.
+
+        Notes
+        -----
+        Either side may be a logarithm, to any base: ``log(y) ~ dose(log(t))`` gives the elasticity of ``y`` with
+        respect to ``t``. For a logged outcome it is that of the geometric mean. A column with a name like ``log_price``
+        is taken to be a logarithm, with a warning.
         """
         self._need_level("An elasticity")
-        sample = self._study.sample
-        if not semi and (sample.doses.low < 0 or sample.ledger.dose.removeprefix("np.").startswith("log")):
-            raise CausalCurveError(
-                f"The dose {sample.ledger.dose} is a logarithm or can be negative, so a 1% rise in it means nothing. "
-                "Use elasticity(semi=True)."
-            )
-        return Curve(replace(self._view, scale="ratio", order=1, elastic=not semi))
+        return Curve(elasticity(self._view, semi=semi))
 
     @checked
     def group(self, label: Any) -> Self:
@@ -99,13 +100,24 @@ class Curve(Readable):
         return Curve(replace(self._view, against=label))
 
     @checked
-    def average_slope(self, level: float = 0.95) -> pd.DataFrame:
-        """The slope, averaged over the observed doses in the grid's range, as a table with one row (a group).
+    def average_slope(self, level: float = 0.95, *, over: tuple[Any, Any] | None = None) -> pd.DataFrame:
+        """The slope, averaged over the observed doses in a range, as a table with one row (a group).
 
-        A dose that has a level of its own has no slope, and is left out.
+        Parameters
+        ----------
+        level
+            The confidence level.
+        over
+            The lowest and highest dose; None leaves an end open. By default, the central 90% of doses, whatever the
+            grid. The columns ``dose_low`` and ``dose_high`` repeat it.
+
+        Notes
+        -----
+        A dose that has a level of its own has no slope, and is left out. Each group is averaged over its own doses, so
+        the average of a `difference` is the difference of the groups' averages.
         """
         check_between("level", level, 0, 1)
-        return self._view.slope().average("average slope", level)
+        return self._view.slope().average("average slope", level, over)
 
     @checked
     def effect(self, start: float, end: ArrayLike, *, scale: str = "difference", level: float = 0.95) -> Coefficients:
@@ -168,8 +180,9 @@ class Curve(Readable):
     def sensitivity(
         self,
         outcome_share: float = 0.03,
-        dose_share: float = 0.03,
+        dose_share: float | None = None,
         *,
+        dose_r2: float | None = None,
         rho: float = 1,
         benchmark: str | Sequence[str] = (),
         level: float = 0.95,
@@ -182,10 +195,13 @@ class Curve(Readable):
         Parameters
         ----------
         outcome_share
-            The share of the outcome's residual variance that the confounder explains.
+            The confounder's partial R² with the outcome: the share of its residual variance that it explains.
         dose_share
-            The share of the true weights' (the Riesz representer's) second moment that is missed without it. For an
-            average slope and a normal dose, this is about the share of the dose's residual variance that it explains.
+            The share of the true weights' (the Riesz representer's) second moment that is missed without the
+            confounder; 0.03 unless `dose_r2` is given. It is not a partial R², and is often several times one.
+        dose_r2
+            In place of `dose_share`, the confounder's partial R² with the dose, given the covariates. It is converted
+            to the share that a normal confounder of that strength has, for each quantity in turn.
         rho
             The correlation between the two errors. 1 is the worst case.
         benchmark
@@ -193,12 +209,15 @@ class Curve(Readable):
         level
             The confidence level.
         """
+        if dose_r2 is not None and dose_share is not None:
+            raise CausalCurveError("dose_r2 and dose_share state the same strength in two ways. Give only one.")
+        of_dose = next(given for given in (dose_r2, dose_share, 0.03) if given is not None)
         check_between("outcome_share", outcome_share, 0, 1, ends="[]")
-        check_between("dose_share", dose_share, 0, 1, ends="[)")
+        check_between("dose_share" if dose_r2 is None else "dose_r2", of_dose, 0, 1, ends="[)")
         check_between("rho", rho, -1, 1, ends="[]")
         check_between("level", level, 0, 1)
         names = list(benchmark) if isinstance(benchmark, list | tuple | pd.Index) else [benchmark]
-        return Sensitivity(self._view, outcome_share, dose_share, abs(rho), names, level)
+        return Sensitivity(self._view, Confounder(outcome_share, of_dose, dose_r2 is not None, abs(rho)), names, level)
 
     def _need_level(self, what: str) -> None:
         if not self._view.is_level:

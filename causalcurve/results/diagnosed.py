@@ -16,6 +16,7 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.inference.support import Support
 from causalcurve.options import checked
 from causalcurve.report import numbers, tables
+from causalcurve.report.plots import with_dates
 from causalcurve.report.summary import Summary, Table
 from causalcurve.results import diagnostics, facts
 from causalcurve.results.grids import read_doses
@@ -45,10 +46,7 @@ class Subject:
 class Diagnosed(ABC):
     _by: str | None
     _method: str
-
-    @property
-    @abstractmethod
-    def grid(self) -> Array: ...
+    _grid: Array
 
     @abstractmethod
     def _subjects(self) -> dict[Any, Subject]: ...
@@ -80,9 +78,11 @@ class Diagnosed(ABC):
         return self._each(lambda one: diagnostics.weight_distribution(self._weighted(one)))
 
     def population(self) -> pd.DataFrame:
-        """Whom the curve is for: each covariate's mean as ``given``, once ``trimmed`` by dose, and once ``weighted``.
+        """Whom the curve is for: each covariate's mean as ``given``, once ``trimmed``, and once ``weighted``.
 
-        ``shift`` is the whole change, in standard deviations.
+        ``given`` is over every row of the frame that has the covariate. ``trimmed`` is over the rows left once those
+        with a missing value, or a dose outside ``trim``, are dropped. ``shift`` is the whole change, in
+        standard deviations.
         """
         return self._each(lambda one: diagnostics.population(one.part, one.population))
 
@@ -98,8 +98,9 @@ class Diagnosed(ABC):
             theirs do. A dose is ``thin`` if ``ess`` is under 10 or that share is under a half.
         """
         samples = [one.part.sample for one in self._subjects().values()]
-        doses = self.grid if at is None else read_doses(samples, "at", at)
-        return self._each(lambda one: pd.DataFrame({"dose": doses} | one.support().at(doses)))
+        doses = self._grid if at is None else read_doses(samples, "at", at)
+        shown = samples[0].ledger.dose_unit.shown(doses)
+        return self._each(lambda one: pd.DataFrame({"dose": shown} | one.support().at(doses)))
 
     def diagnostics(self) -> Summary:
         """Balance, the weights, overlap and any change of population, as text, Markdown, HTML or LaTeX."""
@@ -110,7 +111,9 @@ class Diagnosed(ABC):
             formats = dict.fromkeys(diagnostics.QUANTILES, ".2f") | {"top_share": ".1%", "ess": ",.0f"}
             found.append(tables.number_table("Weights", "", self.weight_distribution(), formats, by))
             notes.append("The top share is the weight that the heaviest 1% of rows carry.")
-        overlap = self.overlap(numbers.round_doses(self.grid))
+        overlap = self.overlap(
+            numbers.round_doses(self._grid, dates=subject.part.sample.ledger.dose_unit.kind == "date")
+        )
         formats = {"rows": ",d", "ess": ",.0f", "common_support": ".0%"}
         found.append(
             tables.number_table("Overlap near each dose", subject.part.sample.ledger.dose, overlap, formats, by)
@@ -144,13 +147,15 @@ class Diagnosed(ABC):
         """Draw `overlap` along the grid, and return the matplotlib axes."""
         from causalcurve.report.diagnostic_plots import plot_overlap
 
-        subjects, doses = self._subjects(), np.unique(self.grid)
+        subjects, doses = self._subjects(), np.unique(self._grid)
         found = {
             self._name(label): pd.DataFrame({"dose": doses} | one.support().at(doses))
             for label, one in subjects.items()
         }
         sample, piles = next(iter(subjects.values())).part.sample, [one.piles for one in subjects.values()]
-        return plot_overlap(ax, found, sample.ledger.dose, np.concatenate(piles))
+        return with_dates(
+            plot_overlap(ax, found, sample.ledger.dose_label, np.concatenate(piles)), sample.ledger.dose_unit
+        )
 
     def _balance_table(self) -> Table:
         return tables.balance_table(self._measure(), self._labelled_balance(), self._by)

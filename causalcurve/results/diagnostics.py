@@ -32,9 +32,10 @@ def input_weights(samples: list[Sample]) -> pd.Series:
     if isinstance(rows := samples[0].rows, PartitionedRows):
         mean = samples[0].narrow().chunks.total(lambda chunk: chunk.mass.sum()) / len(rows)
         return rows.lazy_series(lambda chunk: chunk.balancing / mean)
-    values = np.full(len(samples[0].ledger.used), np.nan)
+    values = np.full(samples[0].ledger.given, np.nan)
     for sample in samples:
-        values[sample.ledger.used] = unit_weights(sample)
+        position = sample.ledger.position
+        values[position >= 0] = unit_weights(sample)[position[position >= 0]]
     return pd.Series(values, index=samples[0].ledger.index, name="weight")
 
 
@@ -46,7 +47,7 @@ def weight_distribution(weighted: Sample) -> pd.DataFrame:
 
 
 def population(part: "Part", weighted: Sample | None) -> pd.DataFrame:
-    given, analysed = part.untrimmed or part.scale, part.scale.centre.copy()
+    given, analysed = part.given or part.scale, part.scale.centre.copy()
     if weighted is not None and weighted.terms == part.sample.terms:
         analysed[part.kept] = weighted_means(weighted)
     # A column that trimming made constant has left the sample, and is the one that moved most.

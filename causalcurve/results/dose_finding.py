@@ -66,7 +66,7 @@ def dose_for(view: View, target: float, level: float) -> Answer:
                 notes.append("The data do not rule out that the true curve reaches it.")
             return _finding(one, np.nan, "none", found, notes)
         if len(crossings) > 1:
-            others = ", ".join(numbers.near(dose, np.ptp(doses)) for dose in crossings[1:6])
+            others = ", ".join(numbers.near(dose, np.ptp(doses), one.study.unit) for dose in crossings[1:6])
             notes.append(f"The curve is also {target:g} at {others}{' and beyond' * (len(crossings) > 6)}.")
         if max(margin[0], margin[-1]) >= 0:
             notes.append("The confidence set reaches an end of the doses searched, and may go on beyond it.")
@@ -117,7 +117,7 @@ def _answer(view: View, title: str, find: Callable[[View], dict[str, Any]], leve
     study, frame = view.study, view.by_group(lambda one: pd.DataFrame([find(one)]))
 
     def text(dose: float) -> str:
-        return "none" if np.isnan(dose) else numbers.near(dose, np.ptp(study.grid))
+        return "none" if np.isnan(dose) else numbers.near(dose, np.ptp(study.grid), study.unit)
 
     def set_text(found: list[tuple[float, float]]) -> str:
         return ", ".join(text(low) + f" to {text(high)}" * (high > low) for low, high in found) or "empty"
@@ -132,4 +132,7 @@ def _answer(view: View, title: str, find: Callable[[View], dict[str, Any]], leve
     where = [f"Where {study.by} is {label}: " if study.by else "" for label in view.labels]
     notes = [prefix + note for prefix, note in zip(where, frame.note, strict=True) if note]
     searched = f"Doses from {text(study.grid.min())} to {text(study.grid.max())} were searched."
+    if study.unit.kind == "date":
+        frame["conf_set"] = [[tuple(study.unit.shown(part)) for part in found] for found in frame.conf_set]
+    frame = study.unit.in_table(frame, "conf_low", "conf_high")
     return Answer(study, title, frame, table, [*notes, f"{searched} {method}", *facts.bias_notes(study)])

@@ -1,6 +1,6 @@
 """The lines in which a summary says what was done."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,8 @@ from causalcurve.balancing.diagnostics import correlations
 from causalcurve.core.sample import Sample
 from causalcurve.errors import listing
 from causalcurve.inference.support import THIN_SHARE, THIN_SIZE
-from causalcurve.report.tables import THIN_MARK
+from causalcurve.report.numbers import near
+from causalcurve.report.summary import THIN_MARK
 from causalcurve.results.analysis import Analysis
 from causalcurve.results.diagnostics import population
 from causalcurve.results.study import Study
@@ -24,10 +25,15 @@ NOTABLE_SHIFT = 0.01
 
 def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]:
     ledger = sample.ledger
-    rows = f"{len(sample):,}"
+    rows, copies = f"{ledger.used:,}", None
     if ledger.dropped_rows:
         causes = listing([f"{cause}: {count:,}" for cause, count in ledger.dropped_rows.items()], 20)
-        rows += f" used, {ledger.given - len(sample):,} dropped ({causes})"
+        rows += f" used, {ledger.given - ledger.used:,} dropped ({causes})"
+    if ledger.used > len(sample):
+        copies = (
+            f"{ledger.used - len(sample):,} rows are copies of others, and count only as weight on the "
+            f"{len(sample):,} distinct rows"
+        )
     outcome = None
     if ledger.event or not sample.family.linear:
         outcome = f"{ledger.outcome}, {sample.family.name}" + (f"; the event is {ledger.event}" if ledger.event else "")
@@ -36,6 +42,7 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
         **about_method,
         "Outcome": outcome,
         "Rows": rows,
+        "Repeated rows": copies,
         "Sampling weights": ledger.weights,
         "Clusters": ledger.cluster and f"{sample.units:,} ({ledger.cluster})",
     }
@@ -52,7 +59,8 @@ def about_terms(sample: Sample) -> dict[str, str]:
 
 
 def about_piles(analysis: Analysis) -> dict[str, str]:
-    piles = "; ".join(f"dose {pile:g} has its own level" for pile in analysis.estimate.piles)
+    text = analysis.sample.ledger.dose_unit.text
+    piles = "; ".join(f"dose {text(pile)} has its own level" for pile in analysis.estimate.piles)
     return {"Pile of doses": piles} if piles else {}
 
 
@@ -66,12 +74,12 @@ def about_weights(weighted: Sample, *, modelled: bool = False) -> dict[str, str]
 
 
 def about_population(part: "Part", weighted: Sample | None) -> dict[str, str]:
-    """How far trimming and weighting moved the covariates from the sample as it was given."""
-    if part.untrimmed is None and weighted is None:
+    """How far missing values, trimming and weighting moved the covariates from the sample as it was given."""
+    if part.given is None and weighted is None:
         return {}
     table = population(part, weighted)
     shifts = table["shift"].abs()
-    if not len(table) or (part.untrimmed is None and shifts.max() < NOTABLE_SHIFT):
+    if not len(table) or (not part.sample.ledger.trimmed and shifts.max() < NOTABLE_SHIFT):
         return {}
     worst = table.loc[shifts.idxmax()]
     return {"Population": f"the mean of {worst.term} moved most, by {worst['shift']:+.2f} SD"}
@@ -82,14 +90,14 @@ def about_study(study: Study, *, brief: bool = False) -> dict[str, str]:
     lines = about_sample(study.sample, {"Method": study.method} | details)
     labels = [label for label in study.groups if label is not None]
     if len(labels) == 1:
-        lines["Rows"] = f"{len(study.sample):,}"
+        lines["Rows"] = f"{study.sample.ledger.used:,}"
     if labels:
-        sizes = ", ".join(f"{label} ({len(study.groups[label].sample):,} rows)" for label in labels)
+        sizes = ", ".join(f"{label} ({study.groups[label].sample.ledger.used:,} rows)" for label in labels)
         lines["Groups" if len(labels) > 1 else "Group"] = f"{study.by or study.picked_by} = {sizes}"
     if not brief:
         lines |= in_each(study, about_piles)
         lines |= in_each(study, lambda analysis: about_terms(analysis.sample))
-    if not brief or study.analyses[0].part.untrimmed:
+    if not brief or study.sample.ledger.trimmed:
         lines |= in_each(study, lambda analysis: about_population(analysis.part, analysis.population))
     return lines
 
@@ -103,7 +111,26 @@ def about_inference(study: Study) -> dict[str, str]:
     if all_replicates := [analysis.replicates for analysis in study.ready.analyses if analysis.replicates]:
         worst = max(all_replicates, key=lambda replicates: replicates.failed)
         inference = f"bootstrap, {worst.count + worst.failed:,} refits, {worst.failed:,} failed"
-    return {"Standard errors": inference + ", clustered" * study.sample.clustered}
+    return {"Standard errors": inference + ", clustered" * study.sample.clustered} | about_warnings(study.warnings)
+
+
+def about_warnings(warnings: Sequence[str]) -> dict[str, str]:
+    return {
+        "Warning" + f" {number}" * (len(warnings) > 1): text.removesuffix(".")
+        for number, text in enumerate(warnings, 1)
+    }
+
+
+def averaged_over(study: Study) -> str:
+    def about(analysis: Analysis) -> dict[str, str]:
+        ends = analysis.averaging_range()
+        return {"": "from " + " to ".join(near(end, np.ptp(ends), study.unit) for end in ends)}
+
+    return f"Average over the observed doses {in_each(study, about)['']}"
+
+
+def difference_notes(view: View) -> list[str]:
+    return ["Each group's slope is averaged over its own doses."] * (view.against is not None)
 
 
 def inference_name(study: Study) -> str:
@@ -136,7 +163,7 @@ def interval_notes(view: View) -> list[str]:
 
 
 def trim_notes(study: Study) -> list[str]:
-    return ["The curve is for the units whose doses were in the range kept."] * bool(study.analyses[0].part.untrimmed)
+    return ["The curve is for the units whose doses were in the range kept."] * study.sample.ledger.trimmed
 
 
 def thin_notes(table: pd.DataFrame) -> list[str]:

@@ -35,11 +35,12 @@ class Fit(Curve, Diagnosed):
         super().__init__(view)
         self._by = view.study.by
         self._method = view.study.method
+        self._grid = view.study.grid
 
     @property
     def nobs(self) -> int:
-        """The number of rows used."""
-        return len(self._study.sample)
+        """The number of rows used, with any copies."""
+        return self._study.sample.ledger.used
 
     def glance(self) -> pd.DataFrame:
         """One row that describes the fit. Effective sizes are summed over groups; refits are the worst group's."""
@@ -48,8 +49,8 @@ class Fit(Curve, Diagnosed):
         row = {
             "method": self._method,
             "family": sample.family.name,
-            "nobs": len(sample),
-            "n_dropped": sample.ledger.given - len(sample),
+            "nobs": sample.ledger.used,
+            "n_dropped": sample.ledger.given - sample.ledger.used,
             "n_clusters": sample.units if sample.clustered else None,
             "ess": sum((analysis.estimate.weighted or analysis.sample).effective_sizes()[1] for analysis in analyses),
             "inference": "bootstrap" if refits else "influence function",
@@ -99,7 +100,8 @@ class Fit(Curve, Diagnosed):
         -------
         DataFrame
             A row for each of `newdata`, on its index, and a column for each dose; NaN where a covariate is missing.
-            With `average`, the columns ``dose`` and ``estimate``.
+            With `average`, the columns ``dose`` and ``estimate``. Rows whose covariates lie far outside the fit's
+            bring a warning. ``attrs["outside"]`` lists their positions; an average gains a column with their share.
 
         Examples
         --------

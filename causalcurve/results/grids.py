@@ -7,13 +7,13 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.core.doses import GRID_POINTS
 from causalcurve.core.sample import Sample
-from causalcurve.errors import CausalCurveError
-from causalcurve.options import as_numbers
+from causalcurve.errors import CausalCurveError, quoted
 
 MOST_DOSES = 100_000
+Range = tuple[float, float]
 
 
-def common_range(samples: Iterable[Sample]) -> tuple[float, float]:
+def common_range(samples: Iterable[Sample]) -> Range:
     lows, highs = zip(*((sample.doses.low, sample.doses.high) for sample in samples), strict=True)
     if max(lows) >= min(highs):
         raise CausalCurveError("The curves share no range of doses, so they cannot be compared. Fit each on its own.")
@@ -21,31 +21,37 @@ def common_range(samples: Iterable[Sample]) -> tuple[float, float]:
 
 
 def read_doses(samples: Sequence[Sample], name: str, given: object) -> Array:
-    doses, (low, high) = as_numbers(name, given), common_range(samples)
+    ledger, (low, high) = samples[0].ledger, common_range(samples)
+    doses, text = ledger.dose_unit.read(name, given), ledger.dose_unit.text
     if len(doses) > MOST_DOSES:
         raise CausalCurveError(f"{name} has {len(doses):,} doses, and the limit is {MOST_DOSES:,}. Use a coarser grid.")
-    inside = np.clip(doses, low, high)
-    outside = np.abs(doses - inside) > 1e-12 * (high - low)
-    if outside.any():
+    for end in (low, high):  # which may have a level of its own, that rounding must not miss
+        doses[np.abs(doses - end) <= 1e-12 * (high - low)] = end
+    if (outside := (doses < low) | (doses > high)).any():
         shared = " that all the curves share" * (len(samples) > 1)
         raise CausalCurveError(
-            f"{name} has the dose {doses[outside][0]:.10g}, outside the observed range of {samples[0].ledger.dose}"
-            f"{shared}, {low:.10g} to {high:.10g}. The data say nothing there: choose doses inside it."
+            f"{name} has the dose {text(doses[outside][0])}, outside the observed range of {ledger.dose}{shared}, "
+            f"{text(low)} to {text(high)}. The data say nothing there: choose doses inside it."
         )
-    return inside
+    return doses
 
 
 def read_dose(samples: Sequence[Sample], name: str, given: object) -> float:
     doses = read_doses(samples, name, given)
     if len(doses) > 1:
-        raise CausalCurveError(f"{name} must be one dose, not {given!r}.")
+        raise CausalCurveError(f"{name} must be one dose, not {quoted(given)}.")
     return float(doses[0])
 
 
-def read_grid(samples: Sequence[Sample], grid: object) -> Array:
-    """By default, the doses that are central in every sample."""
-    if grid is not None:
-        return read_doses(samples, "grid", grid)
+def central_grid(samples: Sequence[Sample]) -> Array:
+    """The doses that are central in every sample. Dates that are whole days stay so."""
+    grid, observed = _central_grid(samples), samples[0].doses.values
+    if samples[0].ledger.dose_unit.kind == "date" and not (observed % 1).any():
+        return np.unique(grid.round())
+    return grid
+
+
+def _central_grid(samples: Sequence[Sample]) -> Array:
     grids, (low, high) = [sample.doses.default_grid() for sample in samples], common_range(samples)
     if len(grids) == 1:
         return grids[0]

@@ -79,16 +79,17 @@ def projection(view: View, shape: str, at: object, level: float) -> Coefficients
     terms, matrix = ["intercept", dose, f"{dose}^2", f"{dose}^3"][: degree + 1], shapes.projection(doses, degree)
     frame = view.by_group(lambda one: one.coefficients(terms, one.rows(doses)[:, 0] @ matrix, level))
     note = f"The {shape} function nearest to the curve, with equal weight on each dose, {_range(view, doses)}."
+    note += " Dates count as days since 1970." * (view.study.unit.kind == "date")
     return _coefficients(view, f"{shape.capitalize()} projection", frame, level, [note, *_thin_notes(view, doses)])
 
 
 def effects(view: View, doses: Array, level: float) -> pd.DataFrame:
     """A derived curve at some doses, as terms."""
-    dose, labels = view.study.sample.ledger.dose, numbers.dose_labels(doses)
+    dose, labels = view.study.sample.ledger.dose, numbers.dose_labels(view.study.unit.shown(doses))
     if view.reference is None:
         terms = [f"{dose} = {label}" for label in labels]
     else:
-        terms = [f"{dose} = {label} vs {view.reference:.10g}" for label in labels]
+        terms = [f"{dose} = {label} vs {view.study.unit.text(view.reference)}" for label in labels]
     frame = view.by_group(lambda one: one.coefficients(terms, one.rows(doses)[:, 0], level))
     thin = view.thin(doses).ravel()
     return frame.assign(thin=thin.astype(int)) if thin.any() else frame
@@ -106,7 +107,7 @@ def _coefficients(view: View, title: str, frame: pd.DataFrame, level: float, not
 
 
 def _range(view: View, doses: Array) -> str:
-    low, high = (numbers.near(dose, np.ptp(doses) or abs(dose)) for dose in doses[[0, -1]])
+    low, high = (numbers.near(dose, np.ptp(doses) or abs(dose), view.study.unit) for dose in doses[[0, -1]])
     return f"for {view.study.sample.ledger.dose} from {low} to {high}"
 
 

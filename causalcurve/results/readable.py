@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError
 from causalcurve.options import check_between, checked
 from causalcurve.report.numbers import round_doses
-from causalcurve.report.plots import Series, plot_curves
+from causalcurve.report.plots import Series, plot_curves, with_dates
 from causalcurve.report.summary import Summary
 from causalcurve.report.tables import estimate_table
 from causalcurve.results import facts, questions
@@ -28,9 +29,9 @@ class Readable(Tabled):
         self._study = view.study
 
     @property
-    def grid(self) -> Array:
+    def grid(self) -> Any:
         """The doses that are shown by default."""
-        return self._study.grid.copy()
+        return self._study.unit.shown(self._study.grid.copy())
 
     @checked
     def tidy(self, at: ArrayLike | None = None, level: float = 0.95, intervals: bool = True) -> pd.DataFrame:
@@ -54,7 +55,7 @@ class Readable(Tabled):
         """
         check_between("level", level, 0, 1)
         table = self._view.table(self._view.doses(at), level, intervals=intervals)
-        if at is None and "thin" in table and not self._view.has_gap(self.grid):
+        if at is None and "thin" in table and not self._view.has_gap(self._study.grid):
             del table["thin"]  # the ends of most grids are thin in a small sample, and scripts rely on the columns
         return table
 
@@ -81,10 +82,11 @@ class Readable(Tabled):
         check_between("level", level, 0, 1)
         view, study = self._view, self._study
         table = view.table(shown_doses(view) if at is None else view.doses(at), level, band=False)
-        tables = [estimate_table(view.label, study.sample.ledger.dose, table, level, study.by)]
+        tables = [estimate_table(view.label, study.sample.ledger.dose_label, table, level, study.by)]
         if (average := averaged(view, level)) is not None:
-            tables.append(estimate_table("Average over the observed doses", "", average, level, study.by))
+            tables.append(estimate_table(facts.averaged_over(study), "", average, level, study.by))
         notes = facts.interval_notes(view) + facts.trim_notes(study) + facts.thin_notes(table)
+        notes += facts.difference_notes(view) * (average is not None)
         return Summary(view.title, self._about() | facts.about_inference(study), tables, notes)
 
     @checked
@@ -108,13 +110,14 @@ class Readable(Tabled):
         view, by = self._view, self._study.by
         against = "" if view.against is None else f" vs {view.against}"
         names = {label: f"{by} = {label}{against}" if by else "Estimate" for label in view.labels}
-        curves = [series(name, view.only(label), self.grid, level, intervals) for label, name in names.items()]
+        curves = [series(name, view.only(label), view.study.grid, level, intervals) for label, name in names.items()]
         return draw(ax, view, curves, level=level, color=color)
 
     def _about(self) -> dict[str, str]:
         return facts.about_study(self._study)
 
     def _index(self, doses: Array) -> pd.Index:
+        doses = self._study.unit.shown(doses)
         if self._study.by is None:
             return pd.Index(doses, name="dose")
         return pd.MultiIndex.from_product([self._view.labels, doses], names=["group", "dose"])
@@ -131,10 +134,11 @@ class Readable(Tabled):
 def shown_doses(view: View, grid: Array | None = None) -> Array:
     """A few round doses. A dose with its own level is among them, except for a slope, which it has not."""
     grid = view.study.grid if grid is None else grid
-    doses, piles = round_doses(grid), np.intersect1d(view.study.piles, grid)
+    rounded = partial(round_doses, dates=view.study.unit.kind == "date")
+    doses, piles = rounded(grid), np.intersect1d(view.study.piles, grid)
     if not len(piles) or len(piles) == len(grid):
         return doses
-    doses = round_doses(np.setdiff1d(grid, piles))
+    doses = rounded(np.setdiff1d(grid, piles))
     return doses if view.order else np.union1d(doses, piles)
 
 
@@ -144,7 +148,7 @@ def averaged(view: View, level: float) -> pd.DataFrame | None:
         if not view.order:
             return view.slope().average("average slope", level)
         if view.reference is None:
-            return view.average("average slope" if view.scale == "difference" else "average", level)
+            return view.average("average slope" if view.kind == "slope" else f"average {view.kind}", level)
     return None
 
 
@@ -160,13 +164,11 @@ def plotted_doses(view: View, grid: Array) -> tuple[Array, Array]:
 
 def series(name: str, view: View, grid: Array, level: float, intervals: bool) -> Series:
     at, apart = plotted_doses(view, grid)
-    table = view.table(at, level, intervals=intervals).assign(thin=view.thin(at)[0])
+    table = view.table(at, level, intervals=intervals).assign(dose=at, thin=view.thin(at)[0])
     return Series(name, table, apart)
 
 
 def draw(ax: Any, view: View, curves: list[Series], label: str | None = None, **options: Any) -> Any:
     sample = view.study.sample
-    labels = (sample.ledger.dose, label or view.label)
-    return plot_curves(
-        ax, curves, doses=(sample.doses.values, sample.doses.mass), labels=labels, null=view.null, **options
-    )
+    labels, doses = (sample.ledger.dose_label, label or view.label), (sample.doses.values, sample.doses.mass)
+    return with_dates(plot_curves(ax, curves, doses=doses, labels=labels, null=view.null, **options), view.study.unit)

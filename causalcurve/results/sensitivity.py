@@ -1,6 +1,8 @@
 """Bounds under an unmeasured confounder (Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis, "Long Story Short")."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,23 +12,26 @@ from numpy.typing import ArrayLike
 from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError, listing, suggest
 from causalcurve.inference import critical
+from causalcurve.inference.omitted import Confounder, Sizes, bounds, gain, partial_r2
 from causalcurve.inference.representer import Representer, resolution
 from causalcurve.options import checked
 from causalcurve.report import numbers
 from causalcurve.report.plots import Series
 from causalcurve.report.summary import Displayed, Summary, Table
-from causalcurve.report.tables import labelled_table, limit_names
+from causalcurve.report.tables import labelled_table, limit_names, precision
 from causalcurve.results import facts
+from causalcurve.results.grids import Range
 from causalcurve.results.readable import draw, plotted_doses, shown_doses
 from causalcurve.results.view import View
+
+ROBUSTNESS = ["robustness", "robustness_conf", "robustness_r2", "robustness_r2_conf"]
+LIMITS = ["bound_low", "bound_high", "conf_low", "conf_high"]
 
 
 class Sensitivity(Displayed):
     """What `Curve.sensitivity` returns."""
 
-    def __init__(
-        self, view: View, outcome_share: float, dose_share: float, rho: float, benchmark: list[Any], level: float
-    ) -> None:
+    def __init__(self, view: View, confounder: Confounder, benchmark: list[Any], level: float) -> None:
         study = view.study
         if len(study.groups) > 1:
             raise CausalCurveError("A confounder's strength differs by group. Pick one first, with group().")
@@ -38,21 +43,15 @@ class Sensitivity(Displayed):
                 f"{study.method} has no outcome model with held-out residuals, which the bound needs. "
                 'Fit again with method="doubly_robust".'
             )
-        self._view, self._shares, self._rho, self._level = view, (outcome_share, dose_share), rho, level
-        covered = np.append(study.grid, [] if view.reference is None else view.reference)
-        self._range = low, high = float(covered.min()), float(covered.max())
-        doses = analysis.sample.doses
-        self._doses = doses.where((low <= doses.values) & (doses.values <= high))
-        self._piles = np.intersect1d(study.piles, self._doses.values)
-        if len(self._doses.values) - len(self._piles) < 2:
-            raise CausalCurveError("The bound needs several observed doses in the grid's range. Widen the grid.")
         known = sorted({name for column in analysis.part.kept for name in analysis.part.design.variables[column]})
         for name in benchmark:
-            if name not in known:
-                hint = suggest(str(name), known) or f" They are: {listing(known)}."
+            if not isinstance(name, str) or name not in known:
+                hint = suggest(str(name), known, 0.5) or f" They are: {listing(known)}."
                 raise CausalCurveError(f"benchmark has {name!r}, which is not among the fit's covariates.{hint}")
-        self._variance, self._representer = self._parts(None)
-        self._benchmark = benchmark
+        self._view, self._confounder, self._benchmark, self._level = view, confounder, benchmark, level
+        covered = np.append(study.grid, [] if view.reference is None else view.reference)
+        self._range = float(covered.min()), float(covered.max())
+        self._variance, self._smoothed = self._residual_variance(None), self._representer(self._range, None)
 
     @checked
     def tidy(self, at: ArrayLike | None = None) -> pd.DataFrame:
@@ -62,132 +61,147 @@ class Sensitivity(Displayed):
         -------
         DataFrame
             ``bound_low`` and ``bound_high`` allow for the confounder; ``conf_low`` and ``conf_high`` add sampling
-            error. Except for a level, ``robustness`` is the value of both shares at which a bound reaches zero, and
-            ``robustness_conf`` that at which a confidence limit does.
+            error. Except for a level, ``robustness_r2`` is the partial R², with both the outcome and the dose, at which
+            a bound reaches zero, and ``robustness`` is the value of `outcome_share` and `dose_share` at which it does.
+            Those that end in ``_conf`` are for a confidence limit. Under `dose_r2`, ``dose_share`` is its conversion.
         """
         view, doses, (low, high) = self._view, self._view.doses(at), self._range
         if np.abs(doses - np.clip(doses, low, high)).max() > 1e-12 * (high - low):
+            text = view.study.unit.text
             raise CausalCurveError(
-                f"The bounds cover the grid's range, {low:.10g} to {high:.10g}. Fit with a wider grid."
+                f"The bounds cover the grid's range, {text(low)} to {text(high)}. Fit with a wider grid."
             )
-        table = self._bounds(view.rows(doses)[:, 0], view.contrasted(self._representer, doses), *self._shares)
-        table.insert(0, "dose", doses)
+
+        def sizes(dose_r2: float) -> Array:
+            return np.linalg.norm(view.contrasted(partial(self._smoothed, dose_r2=dose_r2), doses), axis=0)
+
+        table = self._bounds(view.rows(doses)[:, 0], sizes, self._confounder)
+        table.insert(0, "dose", view.study.unit.shown(doses))
         if view.is_level:
-            table = table.drop(columns=["robustness", "robustness_conf"])
-            bounded = table.columns[3:]
-            table[bounded] = table[bounded].clip(view.study.sample.family.low, view.study.sample.family.high)
+            table = table.drop(columns=ROBUSTNESS)
+            table[LIMITS] = table[LIMITS].clip(view.study.sample.family.low, view.study.sample.family.high)
         thin = view.thin(doses)[0]
         return table.assign(thin=thin.astype(int)) if thin.any() else table
 
-    def average_slope(self) -> pd.DataFrame:
-        """The bounds on the average slope, as one row with the columns of `tidy`."""
-        table = self._bounds(*self._average(self._representer), *self._shares)
-        table.insert(0, "term", "average slope")
-        return table
+    @checked
+    def average_slope(self, *, over: tuple[Any, Any] | None = None) -> pd.DataFrame:
+        """The bounds on `Curve.average_slope`, as one row with the columns of `tidy` and the range."""
+        low, high = span = self._analysis.averaging_range(
+            None if over is None else self._view.study.unit.read_range("over", over)
+        )
+        table = self._bounds(self._average(View.rows, span), self._average_sizes(span, None), self._confounder)
+        table.insert(0, "term", f"average {self._view.kind}")
+        return self._view.study.unit.in_table(table.assign(dose_low=low, dose_high=high))
 
+    @checked
     def benchmarks(self) -> pd.DataFrame:
-        """For each `benchmark`, the shares of a confounder as strong, and its bounds on the average slope."""
+        """For each `benchmark`, the shares of a confounder as strong, and its bounds on the average slope.
+
+        Each share is the covariate's gain, as in DoubleML and dml.sensemakr. ``dose_r2`` is the same gain in the
+        dose's own residual variance.
+        """
         if not self._benchmark:
             raise CausalCurveError('No benchmark was named. Pass covariates, as in sensitivity(benchmark=["age"]).')
-        rows, size = self._average(self._representer)
-        tables = []
+        span = self._analysis.averaging_range()
+        rows, sizes, tables = self._average(View.rows, span), self._average_sizes(span, None), []
         for name in self._benchmark:
-            variance, representer = self._parts(name)
-            outcome_share = float(np.clip(variance / self._variance - 1, 0, 1))
-            dose_share = max(1 - float(np.sum(self._average(representer)[1] ** 2) / np.sum(size**2)), 0)
-            bounds = self._bounds(rows, size, outcome_share, dose_share).iloc[:, :6]
-            tables.append(
-                pd.DataFrame({"term": [name], "outcome_share": outcome_share, "dose_share": dose_share}).join(bounds)
+            shares = {
+                "outcome_share": gain(self._residual_variance(name), self._variance),
+                "dose_share": gain(sizes(0).item() ** 2, self._average_sizes(span, name)(0).item() ** 2),
+            }
+            found = self._bounds(
+                rows, sizes, Confounder(shares["outcome_share"], shares["dose_share"], rho=self._confounder.rho)
             )
+            found["dose_r2"] = gain(*(self._representer(span, omitted).bins.unexplained for omitted in (name, None)))
+            tables.append(pd.DataFrame({"term": [name]} | shares).join(found.drop(columns=ROBUSTNESS)))
         return pd.concat(tables, ignore_index=True)
 
+    @checked
     def summary(self) -> Summary:
         """The bounds at a few doses and on the average slope, with any benchmarks."""
-        view, (outcome_share, dose_share) = self._view, self._shares
-        curve = self.tidy(shown_doses(view))
-        tables = [self._table(view.label, curve), self._table("Average over the observed doses", self.average_slope())]
-        if self._benchmark:
-            tables.append(
-                self._table(
-                    "A covariate's two shares, and the average slope under a confounder as strong", self.benchmarks()
-                )
-            )
-        confounder = (
-            f"explains {100 * outcome_share:.3g}% of the outcome's residual variance and {100 * dose_share:.3g}% of "
-            f"the weights' second moment; rho = {self._rho:g}"
+        view, confounder = self._view, self._confounder
+        curve, average = self.tidy(shown_doses(view)), self.average_slope()
+        tables = [self._table(view.label, curve), self._table(facts.averaged_over(view.study), average)]
+        if confounder.as_r2:
+            of_dose = f"of the dose's, which is {average.dose_share[0]:.1%} of the weights' second moment"
+        else:
+            dose_r2 = partial_r2(self._average_sizes(self._analysis.averaging_range(), None), confounder.of_dose)
+            of_dose = f"of the weights' second moment, which is {dose_r2:.1%} of the dose's residual variance"
+        stated = (
+            f"explains {100 * confounder.outcome_share:.3g}% of the outcome's residual variance and "
+            f"{100 * confounder.of_dose:.3g}% {of_dose} for the average slope; rho = {confounder.rho:g}"
         )
         notes = [
-            "The robustness value (RV) is the size of both shares at which a bound reaches zero; RV (CI) is the same "
-            "for a confidence limit.",
-            f"The bounds are for the curve as smoothed by a spline with {len(self._representer.basis.knots)} knots.",
-            *facts.bias_notes(view.study),
-            *facts.thin_notes(curve),
+            "The robustness value (RV) is the share of the residual variance, of both the outcome and the dose, that a "
+            "confounder must explain for a bound to reach zero; RV (CI) is the same for a confidence limit.",
+            f"The bounds are for the curve as smoothed by a spline with {len(self._smoothed.basis.knots)} knots.",
         ]
+        if self._benchmark:
+            benchmarks = self.benchmarks()
+            tables.append(
+                self._table("A covariate's gains, and the average slope under a confounder as strong", benchmarks)
+            )
+            notes.append("The gains are in the outcome's variance, the dose's, and the weights' second moment.")
+            notes += ["A gain of 100% in the last leaves no finite bound."] * bool((benchmarks.dose_share == 1).any())
+        notes += [*facts.bias_notes(view.study), *facts.thin_notes(curve)]
         return Summary(
-            "Sensitivity to a confounder", facts.in_brief(view.study) | {"Confounder": confounder}, tables, notes
+            "Sensitivity to a confounder", facts.in_brief(view.study) | {"Confounder": stated}, tables, notes
         )
 
     @checked
     def plot(self, ax: Any = None, *, color: Any = None) -> Any:
         """Draw the curve, its bounds and their confidence limits, and return the matplotlib axes."""
-        at, apart = plotted_doses(self._view, self._view.study.grid)
-        shares = ", ".join(f"{100 * share:.3g}%" for share in self._shares)
+        (at, apart), confounder = plotted_doses(self._view, self._view.study.grid), self._confounder
+        shares = ", ".join(f"{100 * share:.3g}%" for share in (confounder.outcome_share, confounder.of_dose))
         bands = {"bound": f"Bounds ({shares})", "conf": f"{100 * self._level:.10g}% limits"}
-        return draw(
-            ax, self._view, [Series("Estimate", self.tidy(at), apart)], level=self._level, color=color, bands=bands
-        )
+        curve = Series("Estimate", self.tidy(at).assign(dose=at), apart)
+        return draw(ax, self._view, [curve], level=self._level, color=color, bands=bands)
 
-    def _parts(self, omitted: str | None) -> tuple[float, Representer]:
-        """The outcome's residual variance and the representer, with or without one covariate."""
-        analysis, study, key = self._analysis, self._view.study, (self._range, omitted)
-        if key not in analysis.cache and analysis.estimate.residuals:
+    def _residual_variance(self, omitted: str | None) -> float:
+        analysis = self._analysis
+        if omitted not in analysis.cache and analysis.estimate.residuals:
+            sample = analysis.sample if omitted is None else analysis.part.without(omitted)
+            analysis.cache[omitted] = np.average(analysis.estimate.residuals(sample) ** 2, weights=sample.rows.weight)
+        return float(analysis.cache[omitted])
+
+    def _representer(self, span: Range, omitted: str | None) -> Representer:
+        """Of the curve over a range of doses, with or without one covariate."""
+        analysis, study = self._analysis, self._view.study
+        if (span, omitted) not in analysis.cache:
+            doses = analysis.sample.doses
+            doses = doses.where((span[0] <= doses.values) & (doses.values <= span[1]))
+            piles = np.intersect1d(study.piles, doses.values)
+            if len(doses.values) - len(piles) < 2:
+                raise CausalCurveError("The bound needs several observed doses in the grid's range. Widen the grid.")
             if omitted is None:
-                at = np.union1d(self._doses.quantile(np.linspace(0, 1, 50)), self._piles)
+                at = np.union1d(doses.quantile(np.linspace(0, 1, 50)), piles)
                 rows = study.rows(at, 0, intervals=True)[:, 0]
-                basis = resolution(self._doses, self._piles, at, rows[0], np.linalg.norm(rows[1:], axis=0))
-                sample = analysis.sample
+                basis, sample = resolution(doses, piles, at, rows[0], np.linalg.norm(rows[1:], axis=0)), analysis.sample
             else:
-                basis, sample = self._representer.basis, analysis.part.without(omitted)
-            variance = float(np.average(analysis.estimate.residuals(sample) ** 2, weights=sample.rows.weight))
-            analysis.cache[key] = variance, Representer.of(sample, self._doses, basis, study.seed)
-        return analysis.cache[key]
+                basis, sample = self._representer(span, None).basis, analysis.part.without(omitted)
+            analysis.cache[span, omitted] = Representer.of(sample, doses, basis, study.seed)
+        return analysis.cache[span, omitted]
 
-    def _average(self, representer: Representer) -> tuple[Array, Array]:
-        slope = replace(self._view, order=1, reference=None)
-        return slope.averaged(View.rows), slope.averaged(lambda view, at: representer(at, view.order))[:, None]
+    def _average(self, read: Callable[[View, Array], Array], span: Range) -> Array:
+        return replace(self._view, order=1, reference=None).averaged(read, span)
 
-    def _bounds(self, rows: Array, representer: Array, outcome_share: float, dose_share: float) -> pd.DataFrame:
-        values, error = rows[0], np.linalg.norm(rows[1:], axis=0)
-        scale = self._rho * np.sqrt(self._variance) * np.linalg.norm(representer, axis=0)
-        bias = scale * np.sqrt(outcome_share * dose_share / (1 - dose_share))
-        width = critical.pointwise(self._level, self._view.freedom) * error
-        return pd.DataFrame(
-            {
-                "estimate": values,
-                "std_error": error,
-                "bound_low": values - bias,
-                "bound_high": values + bias,
-                "conf_low": values - bias - width,
-                "conf_high": values + bias + width,
-                "robustness": _robustness(np.abs(values), scale),
-                "robustness_conf": _robustness(np.maximum(np.abs(values) - width, 0), scale),
-            }
-        )
+    def _average_sizes(self, span: Range, omitted: str | None) -> Sizes:
+        representer = self._representer(span, omitted)
+        # The average of the basis itself, so that each strength of confounder costs only a small product.
+        loadings = self._average(lambda view, at: view.contrasted(lambda *read: representer.basis(*read).T, at), span)
+        return lambda dose_r2: np.linalg.norm(representer.root(dose_r2) @ loadings, axis=0)
+
+    def _bounds(self, rows: Array, sizes: Sizes, confounder: Confounder) -> pd.DataFrame:
+        return bounds(rows, self._variance, sizes, confounder, critical.pointwise(self._level, self._view.freedom))
 
     def _table(self, caption: str, table: pd.DataFrame) -> Table:
-        unit = (table.conf_high - table.conf_low).median() / 4
         names = {"estimate": "Estimate", "bound_low": "Lower", "bound_high": "Upper"} | limit_names(self._level)
 
         def shares(headings: dict[str, str]) -> dict[str, list[str]]:
             return {name: [f"{share:.1%}" for share in table[key]] for key, name in headings.items() if key in table}
 
-        columns = shares({"outcome_share": "Outcome", "dose_share": "Dose"})
-        columns |= {name: numbers.to_precision(table[key], unit) for key, name in names.items()}
-        columns |= shares({"robustness": "RV", "robustness_conf": "RV (CI)"})
-        return labelled_table(caption, self._view.study.sample.ledger.dose * ("dose" in table), table, columns)
-
-
-def _robustness(distance: Array, scale: Array) -> Array:
-    """The share r at which scale * r / sqrt(1 - r) is the distance."""
-    below = distance + np.hypot(distance, 2 * scale)
-    return np.divide(2 * distance, below, out=np.zeros_like(below), where=below > 0)
+        gains = {"outcome_share": "Outcome", "dose_r2": "Dose", "dose_share": "Weights"}
+        columns = shares(gains) if "outcome_share" in table else {}
+        columns |= {name: numbers.to_precision(table[key], precision(table)) for key, name in names.items()}
+        columns |= shares({"robustness_r2": "RV", "robustness_r2_conf": "RV (CI)"})
+        return labelled_table(caption, self._view.study.sample.ledger.dose_label * ("dose" in table), table, columns)

@@ -1,6 +1,6 @@
 """The analyses of all the groups of one call, and the covariance between them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -11,7 +11,9 @@ from scipy.linalg import block_diag
 from causalcurve.core.arrays import Array
 from causalcurve.core.estimate import Stacked
 from causalcurve.core.sample import Sample
-from causalcurve.errors import CausalCurveError, listing
+from causalcurve.core.units import Unit, kind_of
+from causalcurve.errors import CausalCurveError, listing, quoted
+from causalcurve.inference.clusters import joint_root
 from causalcurve.inference.resampling import Replicates, bootstrap
 from causalcurve.results.analysis import Analysis
 
@@ -25,6 +27,7 @@ class Study:
     method: str
     seed: int
     progress: bool
+    warnings: Sequence[str]  # that the fit gave
     whole: "Study | None" = None  # the study that these groups were picked from
     picked_by: str | None = None  # the `by` of a study that is now of one group
 
@@ -35,6 +38,10 @@ class Study:
     @property
     def samples(self) -> list[Sample]:
         return [analysis.sample for analysis in self.analyses]
+
+    @property
+    def unit(self) -> Unit:
+        return self.sample.ledger.dose_unit
 
     @property
     def piles(self) -> Array:
@@ -50,10 +57,10 @@ class Study:
         if self.by is None:
             raise CausalCurveError("This fit has no groups. Fit it with by=, naming the column that holds them.")
         for label in self.groups:
-            if str(label) == str(given) or (np.isscalar(given) and label == given):
+            if _name(label) == _name(given) or (np.isscalar(given) and kind_of(label) == "number" and label == given):
                 return label
         raise CausalCurveError(
-            f"{name} must be a value of {self.by} ({listing(list(map(repr, self.groups)), 20)}), not {given!r}."
+            f"{name} must be a value of {self.by} ({listing(list(map(repr, self.groups)), 20)}), not {quoted(given)}."
         )
 
     def only(self, labels: Collection[Any]) -> "Study":
@@ -99,29 +106,32 @@ class Study:
         return replace(self, groups=groups, whole=None)
 
     def rows(self, at: Array, order: int, *, intervals: bool) -> Array:
-        """Axes: row, group, dose. Row 0 holds the values, and the others a root of their joint covariance."""
-        analyses = (self.ready if intervals else self).analyses
-        rows = [np.concatenate([analysis.values(at, order) for analysis in analyses])[None]]
+        """Axes: row, group, dose. Row 0 holds the values, and the others a root of their joint covariance.
+
+        `at` holds the doses for all the groups, or a row of them for each.
+        """
+        analyses, count = (self.ready if intervals else self).analyses, at.shape[-1]
+        read = list(zip(analyses, np.broadcast_to(at, (len(analyses), count)), strict=True))
+        rows = [np.concatenate([analysis.values(doses, order) for analysis, doses in read])[None]]
         if intervals:
-            spreads = [analysis.spread(at, order) for analysis in analyses]
+            spreads = [analysis.spread(doses, order) for analysis, doses in read]
             if not self.linked:
                 rows.append(block_diag(*spreads))
             elif analyses[0].replicates:
                 rows.append(np.hstack(spreads))
             else:
-                shared = np.zeros(
-                    (max(cast(Array, s.shared_units)[-1] for s in self.samples) + 1, len(analyses), len(at))
-                )
-                for number, (sample, spread) in enumerate(zip(self.samples, spreads, strict=True)):
-                    shared[sample.shared_units, number] = spread
-                rows.append(shared.reshape(len(shared), -1))
-            rows.append(block_diag(*(analysis.bias(at, order) for analysis in analyses)))
-        return np.vstack(rows).reshape(-1, len(analyses), len(at))
+                rows.append(joint_root([cast(Array, sample.shared_units) for sample in self.samples], spreads))
+            rows.append(block_diag(*(analysis.bias(doses, order) for analysis, doses in read)))
+        return np.vstack(rows).reshape(-1, len(analyses), count)
 
     def _has_formula(self, analysis: Analysis) -> bool:
         if analysis.estimate.spread is None:
             return False
         return not self.linked or len(analysis.spread(self.grid[:1], 0)) == analysis.sample.units
+
+
+def _name(label: Any) -> str:
+    return str(label).removesuffix(" 00:00:00")
 
 
 def _paired(groups: list[Replicates], at: Array) -> list[Replicates]:

@@ -14,11 +14,13 @@ from causalcurve.core.splines import NaturalSpline
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference import critical
 from causalcurve.inference.tables import coefficient_table
-from causalcurve.results.grids import read_doses
+from causalcurve.results.grids import Range, read_doses
 from causalcurve.results.study import Study
 
 AVERAGING_DOSES = 50
 ELASTICITY_STEP = 0.004  # of the range in which most doses lie
+BAND_POINTS = 2_000  # in all groups; a finer table's band is that of so many of its doses
+BLOCK_CELLS = 2**24
 SCALES = ("difference", "ratio", "odds_ratio")
 
 
@@ -32,7 +34,9 @@ class View:
     study: Study
     scale: str = "difference"
     order: int = 0
-    elastic: bool = False  # the slope is multiplied by the dose
+    kind: str = "slope"  # or an elasticity, which is a slope times `multiple`
+    multiple: float = 1
+    elastic: bool = False  # and times the dose
     reference: float | None = None
     against: Any = None  # the group that is subtracted
 
@@ -62,20 +66,20 @@ class View:
         if self.against is not None:
             return "Difference between groups"
         if self.order:
-            return "Marginal effect" if self.scale == "difference" else "Elasticity"
+            return "Marginal effect" if self.kind == "slope" else "Elasticity"
         return "Dose-response curve" if self.is_level else "Dose contrast"
 
     @property
     def label(self) -> str:
         ledger = self.study.sample.ledger
-        label = f"Pr({ledger.outcome} = {ledger.event})" if ledger.event else f"mean {ledger.outcome}"
+        label = f"Pr({ledger.named_outcome})" if ledger.event else f"mean {ledger.outcome}"
         if self.order:
-            kind = "slope" if self.scale == "difference" else "elasticity" if self.elastic else "semi-elasticity"
-            label = f"{kind} of {label}"
+            logged = self.kind != "slope" and self.scale == "difference"
+            label = f"{self.kind}, from the slope of {label}" if logged else f"{self.kind} of {label}"
         if self.reference is not None and self.is_ratio:
-            label = f"{self.scale.replace('_', ' ')} of {label}, against dose {self.reference:.10g}"
+            label = f"{self.scale.replace('_', ' ')} of {label}, against dose {ledger.dose_unit.text(self.reference)}"
         elif self.reference is not None:
-            label = f"change in {label} from dose {self.reference:.10g}"
+            label = f"change in {label} from dose {ledger.dose_unit.text(self.reference)}"
         if self.against is not None:
             label += f", {'over' if self.is_ratio else 'less'} that where {self.study.by} is {self.against}"
         return label[0].upper() + label[1:]
@@ -99,8 +103,9 @@ class View:
 
     def contrasted(self, shape: Shape, doses: Array) -> Array:
         if self.reference is None:
-            return shape(doses, self.order)
-        values = shape(np.r_[doses, self.reference], self.order)
+            values = shape(doses, self.order)
+            return values if self.kind == "slope" or not self.order else values * self._per_slope(doses)
+        values = replace(self, reference=None).contrasted(shape, np.r_[doses, self.reference])
         return np.where(doses == self.reference, 0, values[..., :-1] - values[..., -1:])
 
     def thin(self, doses: Array) -> Array:
@@ -114,21 +119,27 @@ class View:
         return any((analysis.support.at(doses)["rows"] == 0).any() for analysis in self.study.analyses)
 
     def table(self, doses: Array, level: float, *, intervals: bool = True, band: bool = True) -> pd.DataFrame:
-        rows = self.rows(doses, intervals=intervals)
+        most = BAND_POINTS // len(self.study.groups)
+        banded = doses if len(doses) <= most else np.sort(doses)[np.linspace(0, len(doses) - 1, most).astype(int)]
+        rows = self.rows(banded, intervals=intervals)
         common = critical.simultaneous(flat(rows)[1:], level, self.freedom) if intervals and band else None
         thin = self.thin(doses) if intervals else np.zeros(0)
         tables = {}
         for number, label in enumerate(self.labels):
-            one, values = self.only(label), rows[0, number]
+            one, parts = self.only(label), iter([rows[:, number]])
+            if banded is not doses:
+                height = len(one.rows(banded, intervals=intervals))
+                blocks = np.array_split(doses, min(1 + len(doses) * height // BLOCK_CELLS, len(doses)))
+                parts = (one.rows(block, intervals=intervals)[:, 0] for block in blocks)
+            values, error = np.hstack([(part[0].copy(), np.linalg.norm(part[1:], axis=0)) for part in parts])
             columns = {"dose": doses, "estimate": self.shown(values)}
             if intervals:
-                error = np.linalg.norm(rows[1:, number], axis=0)
                 columns["std_error"] = error * self.stretch(values)
                 for name, width in (("conf", critical.pointwise(level, one.freedom)), ("band", common)):
                     if width is not None:
                         columns[f"{name}_low"], columns[f"{name}_high"] = one._limits(values, width * error)
             tables[label] = pd.DataFrame(columns | ({"thin": thin[number].astype(int)} if thin.any() else {}))
-        return stacked(tables, self.study.by)
+        return self.study.unit.in_table(stacked(tables, self.study.by))
 
     def coefficients(self, terms: list[str], rows: Array, level: float) -> pd.DataFrame:
         """From one curve's rows, a column a term."""
@@ -152,25 +163,37 @@ class View:
             raise CausalCurveError("A ratio has no slope here. Use the fit's slope(), or elasticity(semi=True).")
         return replace(self, order=1, reference=None)
 
-    def averaged(self, read: Callable[["View", Array], Array]) -> Array:
-        """A slope's mean over the observed doses that have one and lie in the grid's range.
+    def averaged(self, read: Callable[["View", Array], Array], over: Range | None = None) -> Array:
+        """One curve's mean slope over its group's observed doses in a range, less that of any group subtracted.
 
         Over many doses it is that of a spline through the curve, which takes few readings and loses no step.
         """
-        doses, grid = self.study.sample.doses.without(self.study.piles), self.study.grid
-        inside = (grid.min() <= doses.values) & (doses.values <= grid.max())
-        if not inside.any():
-            raise CausalCurveError("No observed dose with a slope lies in the grid's range. Widen the grid.")
-        doses = doses.where(inside)
-        shares = doses.mass / doses.mass.sum()
-        if len(shares) <= AVERAGING_DOSES:
-            return read(self, doses.values) @ shares
-        spline = NaturalSpline(doses.knots(AVERAGING_DOSES))
-        weights = shares * (doses.values if self.elastic else 1) @ spline.powers(doses.values, 1) @ spline.loadings
-        return read(replace(self, order=0), spline.knots) @ weights
+        groups = {label: analysis.sloped_doses(over) for label, analysis in self.study.groups.items()}
+        few = all(len(doses.values) <= AVERAGING_DOSES for doses in groups.values())
+        points, weights = np.empty((len(groups), AVERAGING_DOSES)), np.zeros((len(groups), AVERAGING_DOSES))
+        for number, (label, doses) in enumerate(groups.items()):
+            at, shares = doses.values, doses.mass / doses.mass.sum()
+            if not few:
+                spline = NaturalSpline(doses.knots(AVERAGING_DOSES))
+                at, shares = spline.knots, shares * self._per_slope(at) @ spline.powers(at, 1) @ spline.loadings
+            points[number] = np.resize(at, AVERAGING_DOSES)
+            weights[number, : len(at)] = -shares if label is not None and label == self.against else shares
+        # One reading serves both groups, because only then do the rows of a root line up.
+        rows = read(replace(self, order=int(few), against=None), points if len(groups) > 1 else points[0])
+        return flat(rows) @ weights.reshape(-1, 1)
 
-    def average(self, term: str, level: float) -> pd.DataFrame:
-        return self.by_group(lambda one: one.coefficients([term], one.averaged(View.rows), level))
+    def average(self, term: str, level: float, over: object = None) -> pd.DataFrame:
+        given = None if over is None else self.study.unit.read_range("over", over)
+
+        def row(one: View) -> pd.DataFrame:
+            lows, highs = zip(*(analysis.averaging_range(given) for analysis in one.study.analyses), strict=True)
+            table = one.coefficients([term], one.averaged(View.rows, given), level)
+            return table.assign(dose_low=min(lows), dose_high=max(highs))
+
+        return self.study.unit.in_table(self.by_group(row))
+
+    def _per_slope(self, doses: Array) -> Array | float:
+        return self.multiple * doses if self.elastic else self.multiple
 
     def _scaled(self, at: Array, order: int, intervals: bool) -> Array:
         if self.scale == "difference":
@@ -179,16 +202,17 @@ class View:
             # One reading serves both sides of the difference, because only then do the rows of a root line up.
             spans = [analysis.sample.doses.without(analysis.estimate.piles) for analysis in self.study.analyses]
             step = ELASTICITY_STEP * np.ptp(spans[0].spread_quantiles(np.linspace(0.05, 0.95, 19)))
-            low, high = max(doses.low for doses in spans), min(doses.high for doses in spans)
+            low, high = np.array([(doses.low, doses.high) for doses in spans]).T[..., None]
             centre = np.clip(at, low + step, high - step)
-            below, above = np.split(self._scaled(np.r_[centre - step, centre + step], 0, intervals), 2, axis=-1)
-            return (above - below) / (2 * step) * (at if self.elastic else 1)
+            below, above = np.split(self._scaled(np.hstack([centre - step, centre + step]), 0, intervals), 2, axis=-1)
+            return (above - below) / (2 * step)
         rows, ledger = self.study.rows(at, 0, intervals=intervals), self.study.sample.ledger
         link = self.study.sample.family if self.scale == "odds_ratio" else Poisson()
-        if (outside := ((rows[0] <= link.low) | (rows[0] >= link.high)).any(axis=0)).any():
+        if (outside := (rows[0] <= link.low) | (rows[0] >= link.high)).any():
+            dose = ledger.dose_unit.text(np.broadcast_to(at, outside.shape)[outside][0])
             fault = "is not positive" if np.isinf(link.high) else f"reaches {link.low:g} or {link.high:g}"
             raise CausalCurveError(
-                f"The estimated mean of {ledger.outcome} {fault} at dose {at[outside][0]:.6g}, so it has no ratio or "
+                f"The estimated mean of {ledger.outcome} {fault} at dose {dose}, so it has no ratio or "
                 "elasticity there. Choose other doses, or use differences."
             )
         eta = link.link(rows[:1])

@@ -1,13 +1,14 @@
 """Balancing weights and their diagnostics."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from causalcurve.core.arrays import Array
 from causalcurve.core.sample import Sample
 from causalcurve.inference.support import Support
 from causalcurve.report.summary import Displayed, Summary
 from causalcurve.results import facts
 from causalcurve.results.diagnosed import NONLINEAR_NOTE, Diagnosed, Subject
+from causalcurve.results.grids import central_grid
 
 if TYPE_CHECKING:
     from causalcurve.formula.parts import Part
@@ -24,17 +25,21 @@ class Weights(Displayed, Diagnosed):
     True
     """
 
-    def __init__(self, part: "Part", weighted: Sample, method: str, about: dict[str, str]) -> None:
+    def __init__(
+        self, part: "Part", weighted: Sample, method: str, about: dict[str, str], warnings: Sequence[str]
+    ) -> None:
         self._part = part
         self._sample = weighted
         self._method = method
         self._details = about
+        self._warnings = warnings
         self._by = None
+        self._grid = central_grid([weighted])
 
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return len(self._sample)
+        return self._sample.ledger.used
 
     @property
     def ess(self) -> float:
@@ -42,9 +47,9 @@ class Weights(Displayed, Diagnosed):
         return float(self._sample.effective_sizes()[1])
 
     @property
-    def grid(self) -> Array:
+    def grid(self) -> Any:
         """The doses at which overlap is shown by default."""
-        return self._sample.doses.default_grid().copy()
+        return self._sample.ledger.dose_unit.shown(self._grid.copy())
 
     def summary(self) -> Summary:
         """The sample, the effective sample size and the balance table, as text, Markdown, HTML or LaTeX."""
@@ -53,7 +58,7 @@ class Weights(Displayed, Diagnosed):
     def _about(self) -> dict[str, str]:
         lines = facts.about_sample(self._sample, {"Method": self._method} | self._details)
         lines |= facts.about_terms(self._sample) | facts.about_population(self._part, self._sample)
-        return lines | facts.about_weights(self._sample)
+        return lines | facts.about_weights(self._sample) | facts.about_warnings(self._warnings)
 
     def _subjects(self) -> dict[Any, Subject]:
         piles = self._sample.doses.piles

@@ -11,7 +11,7 @@ from causalcurve.core.estimate import VECTORISED, Estimate
 from causalcurve.core.family import Family
 from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline, knot_count
-from causalcurve.errors import CausalCurveError
+from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import as_numbers, check_choice
 from causalcurve.smoothers.base import Smoother
@@ -51,7 +51,7 @@ class Spline(Smoother):
             if not 2 <= len(knots) <= MOST_GIVEN_KNOTS or not np.diff(knots).all():
                 raise CausalCurveError(
                     f"knots must list 2 to {MOST_GIVEN_KNOTS} different doses, the boundary among them, "
-                    f"not {self.knots!r}."
+                    f"not {quoted(self.knots)}."
                 )
             object.__setattr__(self, "knots", tuple(knots.tolist()))
 

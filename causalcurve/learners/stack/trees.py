@@ -57,7 +57,7 @@ def fit_trees(training: Training, held_out_eta: Array, used: Sequence[int]) -> T
             max_features=0.5,
             early_stopping=not group,
             tol=0,
-            random_state=training.seed,
+            random_state=training.random_state,
         )
         validation = (
             {} if group else {"X_val": inputs[held], "y_val": residual[held], "sample_weight_val": weight[held]}

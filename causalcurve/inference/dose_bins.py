@@ -1,0 +1,114 @@
+"""Each row's chance of each bin of doses, which gives the size of the weights, with a confounder or without."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.rows import Rows
+from causalcurve.core.sample import Sample
+from causalcurve.core.threads import one_thread
+
+FOLDS = 4
+RIDGE = 0.01  # on the logit's slopes, in units of one row's log likelihood
+CONFOUNDED_ROWS = 500
+CONFOUNDER_NODES = 31
+
+
+@dataclass(frozen=True, eq=False)
+class DoseBins:
+    chance: Array  # row, bin; the rows are in order of their expected dose
+    weight: Array
+    unexplained: float  # the residual variance of the dose's normal scores
+
+    @classmethod
+    def fit(cls, sample: Sample, rows: Rows, bins: Array, seed: int) -> "DoseBins":
+        """`bins` holds each row's own, numbered in order from 0."""
+        doses = sample.doses
+        rank = (doses.cumulative - doses.mass / doses.mass.sum() / 2)[np.searchsorted(doses.values, rows.dose)]
+        dose = special.ndtri(rank).round(8)  # rounded, so that a change of units cannot move a tree's splits
+        dose -= np.average(dose, weights=rows.weight)
+        scores = _dose_scores(sample, rows, dose, seed) if sample.terms else np.zeros((len(rows), 1))
+        order = np.argsort(scores[:, 0], kind="stable")
+        unexplained = float(np.average((dose - scores[:, 0]) ** 2, weights=rows.weight))
+        return cls(_multinomial_logit(scores, bins, rows.weight)[order], rows.weight[order], unexplained)
+
+    def mean_square_weights(self, dose_r2: float = 0) -> Array:
+        """E[w^2] in each bin, which is the whole population's mean of P(bin) / P(bin | X).
+
+        Every row enters that mean, so it does not wait for the rare rows of large weight that a bin's own would.
+        A confounder is normal, and explains `dose_r2` of the variance of the dose's normal scores given X.
+        """
+        # The data cannot tell a chance below one in all the rows from none.
+        least = 1 / len(self.weight)
+        terms = self.weight[:, None] / np.maximum(self.chance, least)
+        squares = np.average(self.chance, axis=0, weights=self.weight) / self.weight.sum()
+        if not dose_r2:
+            return squares * terms.sum(axis=0)
+        # Neighbouring rows have like chances, so one stands for each run of them.
+        starts = np.unique(np.linspace(0, len(terms), CONFOUNDED_ROWS, endpoint=False).astype(int))
+        chance = np.maximum(self.chance[(starts + np.r_[starts[1:], len(terms)]) // 2], least)
+        chance /= chance.sum(axis=1, keepdims=True)
+        cuts = special.ndtri(np.cumsum(chance[:, :-1], axis=1))
+        confounder, mass = special.roots_hermitenorm(CONFOUNDER_NODES)
+        below = special.ndtr((cuts[..., None] - dose_r2**0.5 * confounder) / (1 - dose_r2) ** 0.5)
+        given_both = np.diff(below, axis=1, prepend=0, append=1)
+        growth = 1 / np.maximum(given_both / chance[..., None], least) @ (mass / mass.sum())
+        return squares * np.sum(np.add.reduceat(terms, starts) * growth, axis=0)
+
+
+def _dose_scores(sample: Sample, rows: Rows, dose: Array, seed: int) -> Array:
+    """Out-of-fold predictions of the dose's location and spread, which stand in for the covariates."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.linear_model import RidgeCV
+
+    fold = sample.folds(min(FOLDS, sample.units), seed)[rows.unit]
+    covariates = sample.covariate_scale(rows.covariates).round(6)
+    ridge = RidgeCV(alphas=np.logspace(-1, 5, 13))
+    trees = HistGradientBoostingRegressor(
+        max_iter=60, max_depth=3, learning_rate=0.12, max_bins=63, early_stopping=False, random_state=seed % 2**32
+    )
+
+    def held_out(target: Array) -> Array:
+        predictions = np.empty((len(rows), 2))
+        for held in (fold == number for number in np.unique(fold)):
+            train, weight = covariates[~held], rows.weight[~held]
+            line = ridge.fit(train, target[~held], weight).predict(covariates)
+            predictions[held, 0] = line[held]
+            with one_thread("openmp"):
+                # Any weights, even equal ones, make scikit-learn's binning many times slower.
+                trees.fit(train, (target - line)[~held].round(8), weight if np.ptp(weight) else None)
+                predictions[held, 1] = trees.predict(covariates[held])
+        return predictions
+
+    def blend(predictions: Array, target: Array) -> Array:
+        centred = predictions - np.average(predictions, axis=0, weights=rows.weight)
+        slopes = np.linalg.lstsq(weighted_gram(centred, rows.weight), (rows.weight * target) @ centred)[0]
+        return centred @ np.maximum(slopes, 0)
+
+    location = blend(held_out(dose), dose)
+    distance = np.abs(dose - location)
+    return np.column_stack([location, location**2, blend(held_out(distance), distance)])
+
+
+def _multinomial_logit(scores: Array, bins: Array, weight: Array) -> Array:
+    """statsmodels' takes no weights, and scikit-learn's has no way to state a penalty that all its releases accept."""
+    from scipy.optimize import minimize
+
+    spread = scores.std(axis=0)
+    columns = np.column_stack(
+        [np.ones(len(bins)), (scores - scores.mean(axis=0)) / np.where(spread > 1e-9, spread, np.inf)]
+    )
+    observed, ridge = np.eye(bins.max() + 1)[bins], RIDGE * (np.arange(columns.shape[1]) > 0)[:, None]
+
+    def log_chance(flat: Array) -> Array:
+        return special.log_softmax(columns @ flat.reshape(columns.shape[1], -1), axis=1)
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        logs, pull = log_chance(flat), (ridge * flat.reshape(columns.shape[1], -1)).ravel()
+        gradient = (columns.T * weight) @ (np.exp(logs) - observed)
+        return (pull @ flat / 2 - weight @ np.vecdot(observed, logs)) / len(bins), (gradient.ravel() + pull) / len(bins)
+
+    start, options = np.zeros(columns.shape[1] * observed.shape[1]), {"maxiter": 500, "gtol": 1e-6, "ftol": 1e-13}
+    return np.exp(log_chance(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x))
