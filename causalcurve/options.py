@@ -24,9 +24,12 @@ def _check_call(name: str, signature: inspect.Signature, args: tuple[Any, ...], 
             hint = suggest(keyword, known) or f" It takes: {', '.join(known) or 'no arguments'}."
             raise ArgumentError(f"{name}() has no argument {keyword!r}.{hint}")
     try:
-        signature.bind(*args, **keywords)
+        given = signature.bind(*args, **keywords).arguments
     except TypeError as error:
         raise ArgumentError(f"{name}(): {error}. Options are given by name.") from None
+    for keyword, value in given.items():
+        if isinstance(signature.parameters[keyword].default, bool):
+            check_choice(keyword, value, (True, False))
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
@@ -63,14 +66,14 @@ def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
 
 
 def check_whole(name: str, value: object, least: int, most: float = np.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if isinstance(value, bool | np.timedelta64) or not isinstance(value, Integral) or not least <= int(value) <= most:
         limits = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
         raise CausalCurveError(f"{name} must be a whole number {limits}, not {quoted(value)}.")
 
 
 def check_between(name: str, value: object, low: float, high: float = np.inf, *, ends: str = "()") -> None:
     """`ends` says, as in interval notation, which of the limits are allowed."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool | np.timedelta64) else np.nan
     if not (low < number < high or (number, ends[0]) == (low, "[") or (number, ends[1]) == (high, "]")):
         raise CausalCurveError(f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {quoted(value)}.")
 

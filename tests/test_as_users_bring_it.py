@@ -250,10 +250,10 @@ def test_any_formula_and_frame_leave_all_else_alone_and_fail_only_by_refusal():
 @pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
 def test_fits_on_several_threads_leave_all_else_alone():
     data = confounded(600).assign(g=np.arange(600) % 3)
-    data.loc[0, "x2"] = 999
+    data["k"] = np.where(np.arange(600) % 2, "north", "North")
 
     def work(method):
-        return fit_with(method, data, by="g")
+        return fit_with(method, data, "y ~ dose(t) + x1 + k", by="g")
 
     methods = ["doubly_robust", "dml-lasso", "ebal-approximate", "ipw"] * 3
     with nothing_else_touched(), ThreadPoolExecutor(6) as threads:

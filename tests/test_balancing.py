@@ -146,10 +146,11 @@ def test_stable_weights_solve_the_stated_programme(data, cap):
 @pytest.mark.parametrize("method", [cc.EntropyBalancing, cc.StableBalancing])
 def test_the_tolerance_that_is_advised_works(data, method, options):
     data["t"] = np.where(data.x1 > 0, 1, -1) + 0.1 * data.t
+    data["x2"] = data.t + 0.05 * data.x2
     with refused("Balance cannot be reached", "tolerance=") as caught:
-        cc.balance_weights("~ dose(t) + x1 + I(x1 > 0)", data, method(**options))
+        cc.balance_weights("~ dose(t) + x1 + x2", data, method(**options))
     advised = float(re.search(r"tolerance=([\d.]+)", str(caught.value))[1])
-    found = cc.balance_weights("~ dose(t) + x1 + I(x1 > 0)", data, method(**options | {"tolerance": advised}))
+    found = cc.balance_weights("~ dose(t) + x1 + x2", data, method(**options | {"tolerance": advised}))
     assert found.balance().after.abs().max() <= advised
 
 

@@ -62,6 +62,16 @@ def test_copies_across_partitions(method):
     assert_allclose(fit.weights.compute(), expected.weights, atol=1e-6)
 
 
+def test_rows_that_differ_only_in_a_joined_column_are_clustered():
+    joined = expanded(confounded(300).round(3).assign(id=np.arange(300)), 4).assign(wave=np.arange(1200) % 4)
+    fit, expected = (
+        cc.dose_response(f"{FORMULA} + wave", joined, grid=AT, cluster=cluster) for cluster in (None, "id")
+    )
+    assert "300 (rows that share their outcome and dose)" in printed(fit)
+    assert_allclose(fit.coef(), expected.coef(), atol=0.05)
+    assert_allclose(fit.tidy().std_error, expected.tidy().std_error, rtol=0.15)
+
+
 def coarse(rng, n):
     x1, x2 = rng.integers(2, size=n), rng.integers(4, size=n)
     t = rng.binomial(4, 0.3 + 0.3 * x1)
@@ -76,6 +86,7 @@ CHANCE = {
         y=lambda d: rng.random(len(d)) < 1 / (1 + np.exp(-d.y))
     ),
     "inactive accounts": lambda rng, n: confounded(n).abs().mul(rng.random(n) < 0.6, axis=0),
+    "a close link between scores": lambda rng, n: (10 * confounded(n)).eval("y = t + y / 20").round() + 0.0,
     "rounded measures": lambda rng, n: (2 * confounded(n)).round() + 0.0,
 }
 
@@ -84,5 +95,5 @@ CHANCE = {
 @pytest.mark.parametrize("n", [600, 6000])
 def test_ties_by_chance_are_not_copies(kind, n):
     data = CHANCE[kind](np.random.default_rng(n), n)
-    assert data.duplicated().any()
-    assert "copies" not in printed(cc.dose_response(FORMULA, data, "unadjusted"))
+    assert data.duplicated(["y", "t"]).any()
+    assert not {"Repeated rows", "Clusters"} & set(cc.dose_response(FORMULA, data, "unadjusted").summary().facts)

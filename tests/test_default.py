@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
-from support import AT, FORMULA, confounded
+from support import AT, FORMULA, confounded, told
 
 import causalcurve as cc
 
@@ -86,7 +86,7 @@ def test_a_dose_with_five_values():
 
 
 def test_no_effect_gives_a_flat_curve(data):
-    fit = cc.dose_response(FORMULA, data.assign(y=data.x1))
+    fit = told(lambda: cc.dose_response(FORMULA, data.assign(y=data.x1)), "nothing left to explain")
     assert_allclose(fit.tidy().estimate, data.x1.mean(), atol=1e-4)
     assert fit.test("flat").p_value > 0.05
 

@@ -211,7 +211,7 @@ def test_rows_stay_where_the_terms_have_a_value(data, terms):
 @pytest.mark.parametrize(
     "terms",
     [
-        "x2 + is.na(x2)",
+        "x2 + I(x2.fillna(0))",
         "I(x2 > 0)",
         "positive(x2)",
         "ifelse(x2 > 0, 1, 0)",
@@ -258,6 +258,8 @@ def test_a_series_outside_the_data_is_named_as_such(data):
         (lambda d: cc.dose_response(FORMULA, d, "glm"), "^(?!.*Did you mean)"),
         (lambda d: ebal(FORMULA, d).plot("left"), "one matplotlib Axes"),
         (lambda d: ebal(FORMULA, d).plot(color="bleu"), "colour"),
+        (lambda d: cc.IPW(transform="no"), "transform must be one of True, False"),
+        (lambda d: ebal(FORMULA, d).tidy(intervals="no"), "intervals must be one of True, False"),
         (lambda d: cc.Spline(knots=4), "knots must list"),
         (lambda d: ebal(FORMULA, d).tidy(level=95), r"level must be a number in \(0, 1\)"),
     ],

@@ -103,6 +103,7 @@ def test_polars(data, lazy):
         ([f"id{row}" for row in ROW], "identifier"),
         (pd.Categorical(ROW), "identifier"),
         ([[row] for row in ROW], "lists"),
+        *((ROW * size, "Change its units") for size in (1e200, 1e-200)),
         (np.where(ROW < 2, np.inf, ROW), "undefined in 2 rows"),
     ],
 )

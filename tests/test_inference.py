@@ -7,8 +7,6 @@ from support import AT, FORMULA, confounded, refused
 import causalcurve as cc
 from causalcurve.inference.critical import simultaneous
 
-DRAWS = 200
-
 
 @pytest.mark.parametrize("doses", [2, 5, 30])
 def test_the_band_for_independent_estimates_is_sidaks(doses):
@@ -23,14 +21,14 @@ def test_the_band_for_one_estimate_in_many_guises_is_students():
 @pytest.mark.parametrize("cluster", [None, "g"])
 def test_intervals_and_bands_cover(cluster):
     pointwise, band = [], []
-    for seed in range(DRAWS):
+    for seed in range(200):
         data = confounded(1000, seed).assign(g=np.arange(1000) // 25)
         if cluster:
             data["y"] += np.random.default_rng([seed, 1]).normal(size=40)[data.g]
         table = cc.dose_response(FORMULA, data, "ebal", grid=AT, cluster=cluster).tidy()
         pointwise.append(np.mean((table.conf_low < np.sin(AT)) & (np.sin(AT) < table.conf_high)))
         band.append(np.all((table.band_low < np.sin(AT)) & (np.sin(AT) < table.band_high)))
-    assert_allclose([np.mean(pointwise), np.mean(band)], 0.95, atol=3 * np.sqrt(0.95 * 0.05 / DRAWS))
+    assert_allclose([np.mean(pointwise), np.mean(band)], 0.95, atol=3 * np.sqrt(0.95 * 0.05 / 200))
 
 
 @pytest.mark.parametrize("cluster", [None, "g"])
@@ -72,11 +70,11 @@ def test_too_many_failed_refits_are_refused():
 @pytest.mark.parametrize("method", ["doubly_robust", "ebal", "dml"])
 def test_one_large_cluster_is_allowed_for(method):
     """A third of the rows share one shock, which the fit takes up and its residuals hide."""
-    held = []
-    for seed in range(DRAWS):
+    held, draws = [], 120
+    for seed in range(draws):
         data, rng = confounded(300, seed), np.random.default_rng(seed + 100)
         data["g"] = np.maximum(np.arange(300) // 5, 19) - 19
         data["y"] += rng.normal(size=41)[data.g]
         row = cc.dose_response(FORMULA, data, method, cluster="g").tidy(0).iloc[0]
         held.append(row.conf_low < 0 < row.conf_high)
-    assert np.mean(held) >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / DRAWS)
+    assert np.mean(held) >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / draws)

@@ -1,7 +1,7 @@
 """Awkward inputs and real data, through every method: the right result, or a refusal that names the cause."""
 
-import warnings
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from methods import BASELINES, fit_with
 from numpy.testing import assert_allclose
-from support import AT, FORMULA, REAL, confounded, real, refused
+from support import AT, FORMULA, REAL, confounded, real, refused, told, unwarned
 
 import causalcurve as cc
 from causalcurve.methods.base import METHODS
@@ -103,12 +103,15 @@ def test_awkward_doses(method, kind):
     data, edge = with_dose(dose, curve), kind == "a pile at the edge"
     if method == "vcnet" and edge:
         pytest.skip("the baseline networks give a pile no level of its own")
-    # These are defined by correlations with the dose as it is written, so they may instead say that it will not do.
-    may_object = method in ("ebal", "stable", "cbgps") and kind in ("log-normal", "one wild value")
-    with warnings.catch_warnings(), suppress(*(cc.CausalCurveWarning, cc.CausalCurveError) * may_object):
-        warnings.simplefilter("error" if may_object else "ignore", cc.CausalCurveWarning)
-        fit = fit_with(METHODS[method]() if method == "plugin" or edge else method, data, grid=at)
-        assert_allclose(estimates(fit), curve(np.array(at)), atol=0.4)
+    fit = partial(fit_with, METHODS[method]() if method == "plugin" or edge else method, data, grid=at)
+    # These are defined by correlations with the dose as it is written, so they must say that it will not do.
+    if method == "cbgps" and kind in ("log-normal", "one wild value"):
+        with refused("Balance cannot be reached", "Transform a skewed dose"):
+            fit()
+    elif (method, kind) in [("ebal", "log-normal"), ("ebal", "one wild value"), ("stable", "one wild value")]:
+        told(fit, "long tail|Overlap is poor")
+    else:
+        assert_allclose(estimates(fit()), curve(np.array(at)), atol=0.4)
 
 
 @accurate_methods
@@ -158,19 +161,18 @@ def test_a_long_table_agrees_with_a_short_one(method, data):
 @each_method
 @pytest.mark.parametrize("name", ["nhefs", *REAL])
 def test_real_data(method, name):
-    """With its defaults, each method is near the outcome's mean where doses are common, or says why not."""
+    """With its defaults, each method is near the outcome's mean where doses are common, whatever it warns of."""
     (formula, data), options = real(name), ROLES.get(name, {})
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", cc.CausalCurveWarning)
-        if (method, name) in REFUSED_ON or (method in BASELINES and "weights" in options):
-            with refused("Balance cannot be reached|sampling weights"):
-                cc.dose_response(formula, data, method, progress=False, **options)
-            return
+    if (method, name) in REFUSED_ON or (method in BASELINES and "weights" in options):
+        with refused("Balance cannot be reached|sampling weights"):
+            cc.dose_response(formula, data, method, progress=False, **options)
+        return
+    with nullcontext() if method in WEIGHTING else unwarned():
         fit = cc.dose_response(formula, data, method, progress=False, **options)
     table = fit.tidy(intervals=method not in ("plugin", "admit", *BASELINES))
     assert np.isfinite(table.to_numpy()).all()
     outcome = data[formula.split()[0]]
-    assert caught or abs(table.estimate.median() - outcome.mean()) < 0.5 * outcome.std()
+    assert abs(table.estimate.median() - outcome.mean()) < 0.5 * outcome.std()
 
 
 def test_subclassification_refuses_classes_that_it_would_interpolate(data):

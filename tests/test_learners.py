@@ -171,7 +171,8 @@ COMPOSED = {
 
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("kind", COMPOSED)
-def test_weights_reach_a_composed_learner(data, kind, routing):
+def test_weights_reach_a_composed_learner(kind, routing):
+    data = confounded(4000)
     data["w"] = np.where(data.t > 0, 9.0, 1.0)
     expected, unweighted = (plug_in(data, LinearRegression(), weights=w).coef() for w in ("w", None))
     with sklearn.config_context(enable_metadata_routing=routing):

@@ -115,6 +115,7 @@ def test_held_out_loss_follows_clusters():
     """If copies of a row fell in different folds, memorising them would win."""
     data = confounded(60).join(pd.DataFrame(np.random.default_rng(1).normal(size=(60, 8))).add_prefix("z"))
     copies, method = pd.concat([data.assign(g=range(60))] * 10), cc.ADMIT(steps=250, reweighting=0, members=1)
+    copies["t"] += np.random.default_rng(2).normal(0, 1e-4, 600)  # exact copies would be merged
 
     def sparsity(**options):
         settings = facts(fit_with(method, copies, "y ~ dose(t) + . - g", grid=[0], **options))

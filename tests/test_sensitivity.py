@@ -93,13 +93,13 @@ def test_a_benchmarks_gains_are_doublemls(partially_linear):
 
 
 def test_a_benchmarks_share_is_the_gain_over_the_representer_without_it():
-    data = confounded(4000).eval("t = t - 0.2 * x1")
+    data = confounded(4000).eval("t = t - 0.05 * x1")
     learned = cc.DoublyRobust(learner=LinearRegression())
 
     def nu(formula):
         fit = cc.dose_response(formula, data.assign(y=data.t + data.x2 + np.cos(np.arange(4000))), learned)
         row = fit.sensitivity(1, 0.5).average_slope().iloc[0]
-        return (row.bound_high - row.estimate) / 0.5**0.5, fit
+        return row.bound_high - row.estimate, fit
 
     (long, fit), (short, _) = nu(FORMULA), nu("y ~ dose(t) + x2")
     share = fit.sensitivity(benchmark="x1").benchmarks().dose_share[0]

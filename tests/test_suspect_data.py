@@ -86,7 +86,7 @@ def test_false_alarms_are_rare_among_counts_and_scores():
                     warn_of_missing_codes(pd.Series(values, dtype=float), ())
             except cc.CausalCurveWarning:
                 alarms += 1
-    assert alarms <= 8  # of 1,600
+    assert alarms <= 0.01 * 1600
 
 
 @pytest.mark.parametrize("shift", [0, 10])

@@ -4,7 +4,7 @@ import causalcurve as cc
 
 formula = """wt82_71 ~ dose(smkintensity82_71) + sex + race + age + education
              + smokeintensity + smokeyrs + exercise + active + wt71"""
-fit = cc.dose_response(formula, cc.datasets.nhefs(), "ebal")
+fit = cc.dose_response(formula, cc.datasets.nhefs())
 print(fit.summary())
 
 ax = fit.plot()

@@ -116,6 +116,8 @@ class Complete:
         covariates, names, sources = evaluator.matrix(parsed.terms)
         position = np.arange(self.size)
         unit = position if cluster is None else read_clusters(variables.labels[cluster])
+        if cluster is None and parsed.outcome and (shared := copies.shared_units(outcome, dose)) is not None:
+            unit, cluster = shared, "rows that share their outcome and dose"
         ledger = Ledger(
             formula=" ".join(formula.split()),
             outcome=evaluator.label(parsed.outcome or ""),

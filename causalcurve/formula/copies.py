@@ -13,6 +13,8 @@ from causalcurve.core.arrays import Array
 
 BEYOND_CHANCE = 5  # times the expected ties, which are understated where columns depend on each other
 MASS_POINT = 10  # times as common as any other row: a kind of unit, such as the inactive with their zeros
+FEWEST_UNITS = 30
+LEAST_REPEATED = 0.1
 
 
 def row_keys(columns: Sequence[pd.Series]) -> Array:
@@ -55,6 +57,23 @@ def merge(original: Array, weight: Array) -> tuple[Array, Array]:
     """Each row's place among the distinct rows; and its weight with that of its copies, or 0 for a copy."""
     place = np.cumsum(original == np.arange(len(original))) - 1
     return place[original], np.bincount(original, weight, len(original))
+
+
+def shared_units(outcome: Array, dose: Array) -> Array | None:
+    """Numbers for the units of rows that differ only in covariates, as after a join that repeats each unit's row.
+
+    Such a unit's outcome names its dose, and its dose its outcome. That does not happen to many values by chance.
+    """
+    distinct = len(np.unique(outcome))
+    if not FEWEST_UNITS <= distinct <= (1 - LEAST_REPEATED) * len(outcome):
+        return None
+    doses, dose_codes = np.unique(dose, return_inverse=True)
+    if len(doses) < distinct / 2:
+        return None
+    keys = np.unique(outcome, return_inverse=True)[1] * len(doses) + dose_codes
+    _, unit, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    named = len(counts) <= (1 + LEAST_REPEATED) * max(distinct, len(doses))
+    return unit if named and np.mean(counts > 1) >= LEAST_REPEATED and not _is_mass_point(counts).any() else None
 
 
 def _is_mass_point(counts: Array) -> Array:

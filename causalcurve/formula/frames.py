@@ -81,7 +81,7 @@ def _from_polars(column: Any) -> Any:
     """NumPy has no nulls among whole numbers, no order of levels and no time zones."""
     dtype = column.dtype
     name = dtype.base_type().__name__
-    if dtype.is_nested() or name in ("Int128", "UInt128"):
+    if dtype.is_nested() or name in ("Int128", "UInt128", "Extension"):
         return pd.Series(column.to_list(), dtype=object).to_numpy()
     if dtype.is_integer() and column.has_nulls():
         return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())

@@ -78,6 +78,8 @@ def draft_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, fami
     if len(names) > 1:  # the pilot's clusters are not used, and it may hold only one
         pilot.variables.labels[cast(str, roles.cluster)] = pd.Series(np.arange(pilot.size))
     draft = pilot.draft(formula, parsed, family)
+    if draft.ledger.cluster != roles.cluster:
+        raise CausalCurveError("Many rows share their outcome and dose, so they are not independent. Pass cluster=.")
     reader = replace(reader, learned=draft.design.learned, clusters=names)
     reader.require_row_by_row(pilot, draft)
     design = draft.design

@@ -71,7 +71,10 @@ def _beyond_the_rest(distinct: Array, counts: Array, is_code: Array) -> Array:
         scale = max(step, np.average(tail[1:] - tail[0], weights=rows[1:]))
         # One digit can be a code only on a short scale, as 9 is beside 1 to 5; -1 only below a column's zero.
         plausible = abs(distinct[start]) >= 10 or step <= 1 or distinct[start] * tail[-1] <= 0
-        if plausible and counts[start:].sum() * (distinct[start] - tail[-1] - step) > SURPRISE * scale:
+        gap = distinct[start] - tail[-1] - step
+        # Rows pile up at a top code too, but then the others run on up to it.
+        apart = gap > 2 * scale or rows[1:].sum() * gap > SURPRISE * np.ptp(tail)
+        if plausible and apart and counts[start:].sum() * gap > SURPRISE * scale:
             found[start:] = True
     return found
 

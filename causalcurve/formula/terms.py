@@ -24,6 +24,7 @@ from causalcurve.formula.tokens import Aliases
 
 MOST_LEVELS = 2_000
 MOST_COLUMNS = 20_000
+LARGEST = 1e70  # so that the square of a ratio of two columns is finite
 MOST_CELLS = 10**9
 MOST_ADDED_CELLS = 250_000_000  # beyond the frame's own, so that a small frame cannot fill the memory
 
@@ -97,7 +98,13 @@ class Evaluator:
         return complete_column(column, np.ones(self._rows, dtype=bool))
 
     def numbers(self, code: str, numbers: Array) -> Array:
-        if self._lenient or np.isfinite(numbers).all():
+        largest = max(numbers.max(initial=0), -numbers.min(initial=0))
+        if self.learning and (LARGEST < largest < np.inf or 0 < largest < 1 / LARGEST):
+            raise CausalCurveError(
+                f"{self.label(code)} has values of size {largest:.3g}, too extreme to compute with. Change its "
+                "units, or replace any code for a missing value with NaN."
+            )
+        if self._lenient or np.isfinite(largest):
             return numbers
         rows = (~np.isfinite(numbers)).reshape(len(numbers), -1).any(axis=1).sum()
         raise CausalCurveError(

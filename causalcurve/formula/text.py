@@ -17,7 +17,10 @@ _NUMBER = re.compile(
 )
 _MEASURE = re.compile(rf"[-+\u2212<>~]?\s?{_CURRENCY}?(\d+([.,]\d+)*\s?([^\W\d]|[\u00b0%/'\"])+[\d.]?\s?){{1,3}}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}|\d{{1,2}}[-/. ]*{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}"
+_DAY = (
+    rf"\d{{1,4}}(?P<mark>[-/.])\d{{1,2}}(?P=mark)\d{{2,4}}"
+    rf"|\d{{1,2}}[-/. ]*{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}"
+)
 _TIME = r"\d{1,3}:\d\d(:\d\d(\.\d+)?)?\s?([ap]\.?m\.?)?"
 _DATE = re.compile(rf"([a-z]+,? )?({_DAY})([ T:]{_TIME}\s?(Z|UTC|[-+]\d\d:?\d\d)?)?", re.I)
 _CLOCK = re.compile(_TIME, re.I)

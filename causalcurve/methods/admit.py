@@ -95,7 +95,6 @@ class ADMIT(NetworkMethod, name="admit"):
         check_whole("rank", self.rank, 1, 100)
         check_choice("mmd", self.mmd, ("weighted", "moved"))
         check_choice("bins", self.bins, ("count", "width"))
-        check_choice("outcome_gradient", self.outcome_gradient, (True, False))
         if self.sparsity is not None:
             check_between("sparsity", self.sparsity, 0, ends="[)")
         if self.reweighting is not None:

@@ -85,8 +85,6 @@ class ColangeloLee(Method, name="dml"):
         check_whole("folds", self.folds, 1, 100)
         if self.density is not None:
             check_choice("density", self.density, DENSITIES)
-        check_choice("shuffle", self.shuffle, (True, False))
-        check_choice("guard", self.guard, (True, False))
         check_choice("residuals", self.residuals, ("own", "target"))
 
     @classmethod

@@ -42,7 +42,6 @@ class IPW(WeightingMethod, name="ipw"):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("numerator", self.numerator, _RATIOS)
-        check_choice("transform", self.transform, (True, False))
 
     def weigh(self, sample: Sample) -> Weighting:
         return _RATIOS[self.numerator](sample, LinearDesign.of(sample), self._warp(sample))

@@ -11,7 +11,7 @@ from causalcurve.balancing.weightings import balance
 from causalcurve.core.sample import Sample
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.weighted import WeightingMethod
-from causalcurve.options import check_between, check_choice, check_whole
+from causalcurve.options import check_between, check_whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,6 @@ class MomentBalancing(WeightingMethod):
         super().__post_init__()
         check_whole("moments", self.moments, 1, 3)
         check_whole("dose_moments", self.dose_moments, 1, 3)
-        check_choice("interactions", self.interactions, (True, False))
         check_between("tolerance", self.tolerance, 0, 1, ends="[]")
         if self.max_weight is not None:
             check_between("max_weight", self.max_weight, 1)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.methods.base import Method
-from causalcurve.options import check_between, check_choice, check_whole
+from causalcurve.options import check_between, check_whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,6 @@ class NetworkMethod(Method):
     def __post_init__(self) -> None:
         if not isinstance(self.device, str) or not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", self.device):
             raise CausalCurveError(f"device must be 'auto', 'cpu', 'cuda' or like 'cuda:1', not {quoted(self.device)}.")
-        check_choice("published", self.published, (True, False))
         check_whole("width", self.width, 1, 2_048)
         check_between("learning_rate", self.learning_rate, 0, 1e6)
         check_whole("refits", self.refits, 2, 100_000)

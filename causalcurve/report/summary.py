@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from causalcurve.errors import CausalCurveError
 from causalcurve.options import checked
 from causalcurve.report import latex
 
@@ -76,6 +77,8 @@ class Summary:
     @checked
     def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
         """A booktabs table, with the facts and notes below it. `caption` is text, which may hold LaTeX."""
+        if not all(isinstance(text, str | None) for text in (caption, label)):
+            raise CausalCurveError("caption and label must be text.")
         small_print = f"\\parbox{{0.9\\linewidth}}{{\\footnotesize {latex.escaped(self._small_print())}}}"
         parts: list[str] = []
         rows = 0
@@ -86,8 +89,8 @@ class Summary:
                 rows = len(table.rows) + 4
             parts.append(_latex_table(table))
         body = "\n\n\\medskip\n".join([*parts, small_print])
-        label = label and re.sub(r"[%#\\{}]", "", str(label))
-        head = f"\\caption{{{latex.as_caption(str(caption)) if caption else latex.escaped(self.title)}}}" + (
+        label = label and re.sub(r"[%#\\{}]", "", label)
+        head = f"\\caption{{{latex.as_caption(caption) if caption else latex.escaped(self.title)}}}" + (
             f"\\label{{{label}}}" if label else ""
         )
         return f"\\begin{{table}}[htbp]\n\\centering\n{head}\n\\smallskip\n{body}\n\\end{{table}}\n"

@@ -15,6 +15,7 @@ from causalcurve.results.diagnosed import Diagnosed, Subject
 from causalcurve.results.view import View
 
 MOST_REFITS = 100_000
+MOST_WORKERS = 10_000
 
 
 class Fit(Curve, Diagnosed):
@@ -76,7 +77,7 @@ class Fit(Curve, Diagnosed):
         check_whole("n", n, 2, MOST_REFITS)
         check_whole("seed", seed, 0)
         if workers is not None:
-            check_whole("workers", workers, 1)
+            check_whole("workers", workers, 1, MOST_WORKERS)
         return Fit(View(self._study.bootstrap(n, seed, workers or -1)))
 
     @checked

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from causalcurve.core.arrays import Array
-from causalcurve.errors import CausalCurveError, listing, suggest
+from causalcurve.errors import CausalCurveError, listing, quoted, suggest
 from causalcurve.inference import critical
 from causalcurve.inference.omitted import Confounder, Sizes, bounds, gain, partial_r2
 from causalcurve.inference.representer import Representer, resolution
@@ -47,7 +47,7 @@ class Sensitivity(Displayed):
         for name in benchmark:
             if not isinstance(name, str) or name not in known:
                 hint = suggest(str(name), known, 0.5) or f" They are: {listing(known)}."
-                raise CausalCurveError(f"benchmark has {name!r}, which is not among the fit's covariates.{hint}")
+                raise CausalCurveError(f"benchmark has {quoted(name)}, which is not among the fit's covariates.{hint}")
         self._view, self._confounder, self._benchmark, self._level = view, confounder, benchmark, level
         covered = np.append(study.grid, [] if view.reference is None else view.reference)
         self._range = float(covered.min()), float(covered.max())

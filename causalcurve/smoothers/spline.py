@@ -13,7 +13,7 @@ from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline, knot_count
 from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.inference.influence import Sandwich
-from causalcurve.options import as_numbers, check_choice
+from causalcurve.options import as_numbers
 from causalcurve.smoothers.base import Smoother
 from causalcurve.smoothers.regression import Propagated, Regression
 from causalcurve.smoothers.shrinkage import Prior
@@ -45,7 +45,6 @@ class Spline(Smoother):
     piles: bool = False
 
     def __post_init__(self) -> None:
-        check_choice("piles", self.piles, (True, False))
         if self.knots is not None:
             knots = np.sort(as_numbers("knots", self.knots))
             if not 2 <= len(knots) <= MOST_GIVEN_KNOTS or not np.diff(knots).all():
