@@ -1,6 +1,8 @@
 """Time and peak memory on large data. Each job runs in a process of its own, on Linux.
 
 python benchmarks/scale.py [job ...]
+
+`beyond` and `within` run all the jobs that lie just past a limit, or just inside one.
 """
 
 import resource
@@ -8,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +19,7 @@ import pandas as pd
 from timing import gigabytes, linear_dose, peak_gigabytes
 
 import causalcurve as cc
+from causalcurve.balancing.programme import MOST_CELLS as CVXPY_CELLS
 
 FORMULA = "y ~ dose(t) + ."
 PARTITION_ROWS = 200_000
@@ -60,28 +64,57 @@ def parquet(rows=20_000_000):
     return f"{seconds:.0f} s (one reading takes {reading:.0f} s), {max(peaks):.2f} GB a worker, error {error:.4f}"
 
 
-def refusals():
-    """Input past each limit, under caps of 6 GB of address space and a minute of processor time."""
-    resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9,) * 2)
-    resource.setrlimit(resource.RLIMIT_CPU, (60,) * 2)
-    long, wide = linear_dose(2_000_000, 8), linear_dose(3_000, 1_100)
-    row = np.arange(len(long))
-    cases = {
-        "cells": ("y ~ dose(t) + factor(g)", long.assign(g=row % 600), "ebal"),
-        "levels": ("y ~ dose(t) + factor(g)", long.assign(g=row % 5_000), "ebal"),
-        "constraints": (FORMULA, wide, cc.EntropyBalancing(interactions=True)),
-        "cvxpy": (FORMULA, long, cc.EntropyBalancing(solver="cvxpy")),
-        "lasso": (FORMULA, wide, cc.PlugIn(learner="lasso")),
-    }
-    times = []
-    for name, case in cases.items():
-        start = time.perf_counter()
-        try:
-            cc.dose_response(*case)
-            times.append(f"{name} was not refused")
-        except cc.CausalCurveError:
-            times.append(f"{name} {time.perf_counter() - start:.1f} s")
-    return ", ".join(times)
+def with_levels(rows, levels):
+    return linear_dose(rows, 3).assign(g=pd.Categorical(np.random.default_rng(0).integers(levels, size=rows)))
+
+
+def with_shared_clusters():
+    return with_levels(200_000, 20).assign(c=np.random.default_rng(1).integers(50_000, size=200_000))
+
+
+FINE_GRID = np.linspace(-1, 1, 100_000)
+# Each gives a frame, a method and options.
+BEYOND = {
+    "cells": lambda: (with_levels(450_000, 1_990), "doubly_robust", {}),
+    "levels": lambda: (with_levels(2_000_000, 5_000), "ebal", {}),
+    "constraints": lambda: (linear_dose(3_000, 1_100), cc.EntropyBalancing(interactions=True), {}),
+    "constraints-over-rows": lambda: (linear_dose(1_000, 2_400), "ebal", {}),
+    "dense-constraints": lambda: (linear_dose(5_000, 1_100), "stable", {}),
+    "long-dense-constraints": lambda: (linear_dose(100_000, 710), "ebal", {}),
+    "tolerance": lambda: (linear_dose(5_000, 510), cc.EntropyBalancing(tolerance=0.05), {}),
+    "cvxpy": lambda: (linear_dose(2_000_000, 8), cc.EntropyBalancing(solver="cvxpy"), {}),
+    "lasso": lambda: (linear_dose(3_000, 1_100), cc.PlugIn(learner="lasso"), {}),
+    "columns": lambda: (linear_dose(100, 20_100), "doubly_robust", {}),
+}
+WITHIN = {
+    **{
+        f"added-cells-{method}": lambda method=method: (with_levels(100_000, 1_990), method, {})
+        for method in ("doubly_robust", "ebal", "ipw", "gps", "dml")
+    },
+    "added-cells-long": lambda: (with_levels(1_000_000, 200), "doubly_robust", {}),
+    "columns": lambda: (linear_dose(2_000, 19_990), "doubly_robust", {}),
+    "dense-constraints": lambda: (linear_dose(50_000, 990), "ebal", {}),
+    "dense-constraints-stable": lambda: (linear_dose(20_000, 990), "stable", {}),
+    "long-dense-constraints": lambda: (linear_dose(100_000, 700), "ebal", {}),
+    "tolerance": lambda: (linear_dose(5_000, 495), cc.EntropyBalancing(tolerance=0.01), {}),
+    "cvxpy": lambda: (linear_dose(CVXPY_CELLS // 42, 20), cc.EntropyBalancing(solver="cvxpy"), {}),
+    "lasso": lambda: (linear_dose(3_000, 990), cc.ColangeloLee(learner="lasso"), {}),
+    "groups-and-doses": lambda: (with_levels(40_000, 20), "doubly_robust", {"by": "g", "grid": FINE_GRID}),
+    "shared-clusters": lambda: (with_shared_clusters(), "doubly_robust", {"by": "g", "cluster": "c"}),
+}
+
+
+def capped(case):
+    """Under a cap of 6 GB of address space."""
+    resource.setrlimit(resource.RLIMIT_AS, (6 * 2**30,) * 2)
+    warnings.simplefilter("ignore", cc.CausalCurveWarning)
+    data, method, options = case()
+    start, outcome = time.perf_counter(), "fitted"
+    try:
+        cc.dose_response(FORMULA, data, method, **options).tidy()
+    except cc.CausalCurveError as error:
+        outcome = f"refused ({str(error)[:50]}...)"
+    return f"{outcome} in {time.perf_counter() - start:.1f} s, {gigabytes('VmHWM'):.1f} GB"
 
 
 JOBS = {
@@ -93,11 +126,14 @@ JOBS = {
     "dml-xgboost-1m": partial(rtps, 1_000_000, cc.ColangeloLee(learner="xgboost")),
     "plugin-boost-1m": partial(rtps, 1_000_000, cc.PlugIn(learner="boost"), intervals=False),
     "parquet-20m": parquet,
-    "refusals": refusals,
+    **{f"beyond-{name}": partial(capped, case) for name, case in BEYOND.items()},
+    **{f"within-{name}": partial(capped, case) for name, case in WITHIN.items()},
 }
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or list(JOBS)
+    names = [
+        name for name in JOBS if name in sys.argv[1:] or name.partition("-")[0] in sys.argv[1:] or not sys.argv[1:]
+    ]
     if len(names) == 1:
         print(f"{names[0]}: {JOBS[names[0]]()}", flush=True)
     else:

@@ -14,7 +14,7 @@ from causalcurve.core.rows import Rows, is_drawn
 from causalcurve.core.sample import Sample
 from causalcurve.errors import CausalCurveError
 
-MOST_CELLS = 30_000_000
+MOST_CELLS = 2_500_000
 DIAGNOSIS_ROWS = 10_000
 SMALL_WORK = 2 * 10**8
 ACCURACY = 1e-6

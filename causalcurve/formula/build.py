@@ -14,6 +14,7 @@ from causalcurve.formula.partitions import draft_partitions, is_unique
 from causalcurve.formula.parts import Part
 from causalcurve.formula.review import review
 from causalcurve.formula.roles import read_groups
+from causalcurve.formula.terms import refuse_if_too_large
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,7 @@ def _parse(
     reserved = [frame.raw(name).name for name in roles if name is not None]
     # In a sorted file, row numbers would pass for a confounder.
     parsed = parse(formula, frame.columns, reserved, list(filter(unique, frame.saved_indexes())), scope)
+    refuse_if_too_large(len(parsed.terms), len(frame.index))
     if not with_outcome:
         parsed = replace(parsed, outcome=None)
     elif parsed.outcome is None:

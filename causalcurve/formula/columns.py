@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from pandas.arrays import NumpyExtensionArray
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.units import as_written, kind_of
@@ -28,7 +29,13 @@ def tidy_column(column: pd.Series) -> pd.Series:
                 f"{column.name} holds lists or other containers. Give one value a row, or leave it out."
             ) from None
         raise CausalCurveError(f"{column.name} cannot be read: {error}") from error
-    return pd.Series(values, name=column.name, dtype=object if values.dtype == object else None, copy=False)
+    return as_series(values, column.name)
+
+
+def as_series(values: Any, name: Any) -> pd.Series:
+    """Objects stay objects, whatever pandas would infer from them."""
+    held = values.dtype.numpy_dtype if isinstance(values, NumpyExtensionArray) else values.dtype
+    return pd.Series(values, name=name, dtype=object if held == np.dtype(object) else None, copy=False)
 
 
 def _tidy(column: pd.Series) -> Any:
@@ -82,7 +89,7 @@ def _tidy_levels(category: pd.Categorical) -> pd.Categorical:
 
 
 def complete_column(column: pd.Series, used: Array) -> pd.Series:
-    column = column if used.all() else column[used].reset_index(drop=True)
+    column = column if used.all() else as_series(column.array[used], column.name)
     return column.astype(bool) if isinstance(column.dtype, pd.BooleanDtype) and not column.hasnans else column
 
 

@@ -31,7 +31,7 @@ def refuse_dose_in_disguise(rows: Rows, summary: Summary, gram: Gram | None, nam
 
 def refuse_outcome_in_disguise(rows: Rows, summary: Summary, gram: Gram | None, design: Design, outcome: str) -> None:
     """Adjusting for them leaves the dose nothing to explain, and gives a flat curve with no error."""
-    values, counts = np.unique(rows.some(GLANCES[-1]).outcome, return_counts=True)
+    values, counts = np.unique(rows.narrow().some(GLANCES[-1]).outcome, return_counts=True)
     # Rounding to a step leaves a twelfth of its square, or an eighth where halves are rounded.
     rounding = (np.diff(values).min(initial=np.inf) / summary.outcome.spread) ** 2 / 6
     free = 1 - (gram.independent.sum() + 1 if gram else 0) / len(rows)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.errors import CausalCurveError, quoted, suggest
+from causalcurve.formula.columns import as_series
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|index|level_0|")
 
@@ -69,8 +70,7 @@ class Frame:
         if len(self.columns[name]) > 1:
             raise CausalCurveError(f"The data have more than one column named {name!r}. Rename or drop one.")
         column = self._data[self.columns[name][0]]
-        values = column.array if isinstance(column, pd.Series) else _from_polars(column)
-        return pd.Series(values, name=name, dtype=object if values.dtype == object else None, copy=False)
+        return as_series(column.array if isinstance(column, pd.Series) else _from_polars(column), name)
 
     def saved_indexes(self) -> list[str]:
         """Columns of whole numbers under a name that pandas or R gives a frame's index when it saves it."""

@@ -15,8 +15,10 @@ TAIL = 10  # distinct values, from which a column's next one is predicted
 SURPRISE = 6  # minus the log of the chance of so many rows so far out, were the tail exponential
 STANDING_OUT = 3  # times the rows at any ordinary value
 ROUNDING = 1e-3  # of a total
+SUMMED_COLUMNS = 30  # the outcome and the dose come first
 
 _NINES = 10.0 ** np.arange(2, 11) - 1
+_SIGNED_NINES = np.r_[_NINES, -_NINES].tolist()
 _POSITIVE = np.r_[7, 8, 9, np.ravel(_NINES[:, None] - np.arange(4)), np.ravel(_NINES[:4, None] / 9 * [6, 7, 8])]
 _POSITIVE = np.r_[_POSITIVE, np.round(np.ravel(_NINES[:5, None] + [0.9, 0.99]), 2), 9.9, 9.99]
 _LIMITS = [255, 32767, -32768, 65535, 2**31 - 1, -(2**31)]  # of integer types
@@ -37,7 +39,7 @@ def warn_of_missing_codes(column: pd.Series, handled: Collection[float]) -> None
     known = known.astype(column.dtype).astype(float) if column.dtype == np.float32 else known
     values = np.floor(values) if dated else values
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    inner = [code for code in np.r_[_NINES, -_NINES] if low < code < high and (values == code).any()]
+    inner = [code for code in _SIGNED_NINES if low < code < high and (values == code).any()]
     if low not in known and high not in known and not inner:
         return
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
@@ -94,7 +96,8 @@ def _standing_out(distinct: Array, counts: Array, is_code: Array) -> Array:
 
 def warn_of_totals(columns: Mapping[str, pd.Series], used: Array, index: pd.Index) -> None:
     """Rows that hold the sum of the others. The columns are whole, since a total counts incomplete rows too."""
-    numbers = {name: column.to_numpy() for name, column in columns.items() if column.dtype.kind == "f"}
+    numeric = [name for name, column in columns.items() if column.dtype.kind == "f"]
+    numbers = {name: columns[name].to_numpy() for name in numeric[:SUMMED_COLUMNS]}
     totals = {name: np.sum(values, dtype=float) for name, values in numbers.items()}
     totals = {
         name: np.nansum(numbers[name], dtype=float) if np.isnan(total) else total for name, total in totals.items()

@@ -26,7 +26,7 @@ MOST_LEVELS = 2_000
 MOST_COLUMNS = 20_000
 LARGEST = 1e70  # so that the square of a ratio of two columns is finite
 MOST_CELLS = 10**9
-MOST_ADDED_CELLS = 250_000_000  # beyond the frame's own, so that a small frame cannot fill the memory
+MOST_ADDED_CELLS = 200_000_000  # beyond the frame's own, so that a small frame cannot fill the memory
 
 
 @dataclass(frozen=True)
@@ -116,13 +116,7 @@ class Evaluator:
         """The covariate columns, their names, and the term that made each."""
         blocks = [[self.block(code) for code in term] for term in terms]
         width = sum(math.prod(len(block.names) for block in term) for term in blocks)
-        added = (width - len(self._columns)) * self._rows
-        if width > MOST_COLUMNS or width * self._rows > MOST_CELLS or added > MOST_ADDED_CELLS:
-            raise CausalCurveError(
-                f"The formula makes {width:,} columns of {self._rows:,} rows. The limits are {MOST_COLUMNS:,} columns "
-                f"and {MOST_CELLS:,} cells, of which levels and interactions may add {MOST_ADDED_CELLS:,}. Use fewer "
-                "of those, or pass a Dask frame with short partitions."
-            )
+        refuse_if_too_large(width, self._rows, added=width - len(self._columns))
         matrix = np.empty((self._rows, width), order="F")
         names: list[str] = []
         sources: list[Term] = []
@@ -169,6 +163,15 @@ class Evaluator:
         if undefined := (category.codes < 0).sum():
             raise CausalCurveError(f"{label} is undefined in {counted(undefined, 'row')}. Remove those rows.")
         return levels
+
+
+def refuse_if_too_large(columns: int, rows: int, added: int = 0) -> None:
+    if columns > MOST_COLUMNS or columns * rows > MOST_CELLS or added * rows > MOST_ADDED_CELLS:
+        raise CausalCurveError(
+            f"The formula makes {columns:,} columns of {rows:,} rows. The limits are {MOST_COLUMNS:,} columns "
+            f"and {MOST_CELLS:,} cells, of which levels and interactions may add {MOST_ADDED_CELLS:,}. Use fewer "
+            "of those, or pass a Dask frame with short partitions."
+        )
 
 
 def _indicators(label: str, value: Any, levels: pd.Index, *, lenient: bool) -> Block:
