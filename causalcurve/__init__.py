@@ -30,6 +30,6 @@ from causalcurve.smoothers.gam import GAM as GAM
 from causalcurve.smoothers.loess import Loess as Loess
 from causalcurve.smoothers.spline import Spline as Spline
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 # Derived, so that an import above is all that a new method needs. Without it, * would bring `formula` and `results`.
 __all__ = ["datasets", "learners", "simulate", *(name for name, value in globals().copy().items() if callable(value))]

@@ -23,7 +23,9 @@ from causalcurve.options import check_whole
 
 @dataclass(frozen=True, kw_only=True)
 class DoublyRobust(Method, name="doubly_robust"):
-    """The default method. It is right when either its outcome model or its model of the dose is.
+    """The default method: an outcome model, corrected by its own residuals under balancing weights.
+
+    It is right when the outcome model is; or when the expected dose is, and the confounders only shift the dose.
 
     Parameters
     ----------
