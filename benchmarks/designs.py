@@ -39,7 +39,7 @@ def design(rows, covariates, dose, mean, outcome=gaussian):
         rng = np.random.default_rng(seed)
         x = covariates(rng, rows)
         t = dose(rng, x)
-        return cc.simulate.Simulation.of("", outcome(rng, mean(t, x)), t, x.T, curve)
+        return cc.simulate.Simulation.from_arrays("", outcome(rng, mean(t, x)), t, x.T, curve)
 
     return draw
 
@@ -58,7 +58,7 @@ def clustered(cluster_of, shared):
         shares = np.array([[shared], [shared], [0.5]])
         x, dose_noise, shock = np.sqrt(1 - shares) * own + np.sqrt(shares) * common
         t = 0.5 * x + dose_noise
-        drawn = cc.simulate.Simulation.of("", np.sin(t) + x + shock, t, x[:, None], np.sin)
+        drawn = cc.simulate.Simulation.from_arrays("", np.sin(t) + x + shock, t, x[:, None], np.sin)
         return replace(drawn, data=drawn.data.assign(cluster=cluster))
 
     return draw
@@ -68,7 +68,7 @@ def fixed_effects(seed, units=300, periods=4):
     rng, unit = np.random.default_rng(seed), np.arange(units * periods) // periods
     effect, x = rng.standard_normal(units)[unit], rng.standard_normal((2, len(unit)))
     t = 0.6 * effect + linear_dose(rng, x)
-    drawn = cc.simulate.Simulation.of("", gaussian(rng, np.sin(t) + effect + x[0]), t, x.T, np.sin)
+    drawn = cc.simulate.Simulation.from_arrays("", gaussian(rng, np.sin(t) + effect + x[0]), t, x.T, np.sin)
     return replace(drawn, data=drawn.data.assign(cluster=unit), formula=f"{drawn.formula} + factor(cluster)")
 
 

@@ -94,10 +94,10 @@ def dose_response(
         for label, part in parts.items():
             with in_group(by, label), one_thread("blas", len(part.sample)):
                 part = part.with_effects_absorbed() if chosen.absorbs_effects(part.sample) else part
-                estimate = (chosen if part.sample.terms else plain).estimate(part.sample, Run(seed, progress))
-            analyses[label] = Analysis.of(part, estimate)
+                estimate = (chosen if part.sample.terms else plain).fit(part.sample, Run(seed, progress))
+            analyses[label] = Analysis.from_fit(part, estimate)
     title = (chosen if any(analysis.sample.terms for analysis in analyses.values()) else plain).title
-    whole = prepared.whole.sample.narrow() if by else analyses[None].sample
+    whole = prepared.whole.sample.drop_covariates() if by else analyses[None].sample
     return Fit(View(Study(whole, analyses, by, doses, title, seed, progress, warned)))
 
 

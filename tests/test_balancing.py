@@ -118,8 +118,8 @@ def test_chunks_do_not_change_the_result(data, monkeypatch, smoother, cluster):
         return cc.dose_response(FORMULA, data.assign(g=ROW % 40), method, cluster=cluster).tidy()
 
     whole = fit()
-    monkeypatch.setattr("causalcurve.core.rows.CHUNK_CELLS", 0)
-    monkeypatch.setattr("causalcurve.core.rows.FEWEST_CHUNK_ROWS", 66)
+    monkeypatch.setattr("causalcurve.data.rows.CHUNK_CELLS", 0)
+    monkeypatch.setattr("causalcurve.data.rows.FEWEST_CHUNK_ROWS", 66)
     monkeypatch.setattr("causalcurve.core.chunks.KEPT_CELLS", 0)
     assert_allclose(fit(), whole, atol=1e-6)
 

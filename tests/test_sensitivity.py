@@ -12,7 +12,7 @@ import causalcurve as cc
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.formula.build import build_sample
 from causalcurve.inference.omitted import Confounder, bounds
-from causalcurve.inference.representer import Representer
+from causalcurve.nuisance.representer import Representer
 
 
 def test_the_representer_has_its_analytic_size():
@@ -21,7 +21,7 @@ def test_the_representer_has_its_analytic_size():
     doses = sample.doses.where(np.abs(sample.doses.values) <= 1.5)
     squares = stats.norm.pdf(doses.values, 0, 1.25**0.5) * np.sqrt(2 * np.pi / 0.75) * np.exp(doses.values**2 / 1.5)
     expected = np.sqrt(len(data) * (basis(AT) @ np.linalg.pinv(basis(doses.values))) ** 2 @ squares)
-    assert_allclose(np.linalg.norm(Representer.of(sample, doses, basis, 0)(AT, 0), axis=0), expected, rtol=0.12)
+    assert_allclose(np.linalg.norm(Representer.fit(sample, doses, basis, 0)(AT, 0), axis=0), expected, rtol=0.12)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_a_partial_r2_is_converted_to_its_analytic_share(dose_r2):
     doses = sample.doses.where(np.abs(sample.doses.values) <= 1.5)
     kernel = (basis(AT) @ np.linalg.pinv(basis(doses.values))) ** 2 * stats.norm.pdf(doses.values, 0, 1.25**0.5)
     short, long = (kernel @ mean_square_weight(doses.values, 0.25 + more, 1.25) for more in (0, dose_r2))
-    representer = Representer.of(sample, doses, basis, 0)
+    representer = Representer.fit(sample, doses, basis, 0)
     found = [np.sum(representer(AT, 0, r2) ** 2, axis=0) for r2 in (0, dose_r2)]
     assert_allclose(1 - found[0] / found[1], 1 - short / long, rtol=0.12)
 

@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from causalcurve.core.arrays import Array, Matrix, scale_rows, side_by_side
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
 from causalcurve.core.scale import Scale, SparseScale
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 
 MOST_CONSTRAINTS = 5_000
@@ -38,7 +38,7 @@ class Constraints:
         self._linear_scale = sample.covariate_scale if interactions else sample.linear_scale
         # The crossed features' means, which are 0 unless they were left uncentred to stay sparse.
         self.means = np.pad(
-            (sample.covariate_scale.centre - self._linear_scale.centre) / sample.covariate_scale.spread,
+            (sample.covariate_scale.centre - self._linear_scale.centre) / sample.covariate_scale.sd,
             (0, crossed - count),
         )
         self.crossed = slice(1 + dose_moments, 1 + dose_moments + crossed)
@@ -47,8 +47,8 @@ class Constraints:
         self.width = self.size if interactions else self.size - 2 * count + 2 * sample.linear_width
         self.names = [*sample.terms, *(_name(product, sample.terms) for product in self._products)][:crossed]
         if self._products:
-            scale = Scale.of(sample.chunks.map(lambda rows: (self._multiply(rows), rows.weight)))
-            self._product_scale = Scale(scale.centre, np.where(scale.spread > 1e-10, scale.spread, np.inf))
+            scale = Scale.from_chunks(sample.chunks.map(lambda rows: (self._multiply(rows), rows.weight)))
+            self._product_scale = Scale(scale.centre, np.where(scale.sd > 1e-10, scale.sd, np.inf))
 
     def __call__(self, rows: Rows) -> Matrix:
         first = self.crossed.start
@@ -61,7 +61,7 @@ class Constraints:
         matrix, last = np.empty((len(rows), self.size), order="F"), first + rows.covariates.shape[1]
         matrix[:, :first], matrix[:, last : self.correlations.start] = powers, products
         np.subtract(rows.covariates, self._covariate_scale.centre, out=matrix[:, first:last])
-        matrix[:, first:last] *= 1 / self._covariate_scale.spread
+        matrix[:, first:last] *= 1 / self._covariate_scale.sd
         np.multiply(matrix[:, self.crossed], matrix[:, 1:2], out=matrix[:, self.correlations])
         return matrix
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from causalcurve.core.arrays import Array, side_by_side
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
-from causalcurve.core.warp import Warp
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
 from causalcurve.errors import warn
 
 WORRYING_SHARE = 0.25
@@ -64,7 +64,7 @@ def warn_if_doubtful(sample: Sample, promised: float | None) -> None:
     """`promised` is the largest correlation with the dose that the method leaves, if it has checked one."""
     before, after = sample.effective_sizes()
     low, high = sample.doses.quantile([0.1, 0.9])
-    tails = sample.narrow().chunks.total(
+    tails = sample.drop_covariates().chunks.total(
         lambda rows: np.stack([rows.weight, rows.mass]) @ np.column_stack([rows.dose <= low, rows.dose >= high])
     )
     kept = tails[1] / tails[0]
@@ -82,19 +82,19 @@ def warn_if_doubtful(sample: Sample, promised: float | None) -> None:
 
 
 def _warn_if_unbalanced(sample: Sample, effective: float, promised: float | None) -> None:
-    """A few wild rows can unbalance weights that rest on a model, or cancel the correlation that the others have."""
-    evened = Warp.evening(sample)
-    warps = [evened] * (not evened.is_none) + [Warp.none(sample)] * (promised is None)
-    for warp in warps if sample.terms else ():
-        before, after = correlations(warp.applied(sample))
+    """A few outlying rows can unbalance weights that rest on a model, or cancel the others' correlation."""
+    symmetrised = Transform.symmetrising(sample)
+    transforms = [symmetrised] * (not symmetrised.is_none) + [Transform.none(sample)] * (promised is None)
+    for transform in transforms if sample.terms else ():
+        before, after = correlations(transform.applied(sample))
         worst = np.abs(after).argmax()
         if abs(after[worst]) > max(
             WORRYING_CORRELATION, promised or 0, min(4 / np.sqrt(effective), GLARING_CORRELATION)
         ):
-            tail = f"{sample.ledger.dose} has a long tail, and the" if warp is evened else "The"
+            tail = f"{sample.meta.dose} has a long tail, and the" if transform is symmetrised else "The"
             warn(
                 f"{tail} weights leave {sample.terms[worst]} with a correlation of {after[worst]:.2f} with the "
-                f"{warp.name}, from {before[worst]:.2f} before weighting. The curve may be biased. Look for outliers, "
+                f"{transform.name}, from {before[worst]:.2f} before weighting. The curve may be biased. Look for outliers, "
                 "transform or trim the dose, or use the default method."
             )
             return

@@ -4,7 +4,7 @@ import numpy as np
 
 from causalcurve.balancing.programme import Programme
 from causalcurve.core.arrays import Array, Matrix, weighted_gram
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 
 
 class Dual:

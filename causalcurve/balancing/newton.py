@@ -7,8 +7,8 @@ import numpy as np
 from causalcurve.balancing.dual import Dual
 from causalcurve.balancing.programme import Programme
 from causalcurve.core.arrays import Array, independent_columns, matvec
-from causalcurve.core.rows import PILOT_ROWS
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import SUBSAMPLE_ROWS
+from causalcurve.data.sample import Sample
 
 MOST_STEPS = 200
 FIT_TOLERANCE = 1e-12
@@ -31,12 +31,12 @@ def solve(sample: Sample, programme: Programme, fitted: Solution | None = None) 
     dual = Dual(sample, programme)
     if fitted is not None:
         return _descend(dual, fitted.multipliers[0], fitted.inverse, fitted.independent, REPLICATE_TOLERANCE)
-    if len(sample) > 2 * PILOT_ROWS:
+    if len(sample) > 2 * SUBSAMPLE_ROWS:
         # A subsample's solution saves most of the passes. It fails if the subsample misses a rare category.
-        pilot = solve(replace(sample, rows=sample.local(PILOT_ROWS)), programme)
-        if pilot.converged[0]:
-            inverse = _invert(dual.hessian(0, pilot.multipliers[0]), pilot.independent)
-            solution = _descend(dual, pilot.multipliers[0], inverse, pilot.independent, LARGE_FIT_TOLERANCE)
+        subsample = solve(replace(sample, rows=sample.collect(SUBSAMPLE_ROWS)), programme)
+        if subsample.converged[0]:
+            inverse = _invert(dual.hessian(0, subsample.multipliers[0]), subsample.independent)
+            solution = _descend(dual, subsample.multipliers[0], inverse, subsample.independent, LARGE_FIT_TOLERANCE)
             if solution.converged[0]:
                 return solution
     start = np.zeros(programme.constraints.size)

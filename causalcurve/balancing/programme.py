@@ -10,8 +10,8 @@ from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.divergences import Divergence, Variance
 from causalcurve.core.arrays import Array, Matrix, dense, independent_columns, scale_rows, weighted_gram
 from causalcurve.core.process import warnings_filtered
-from causalcurve.core.rows import Rows, is_drawn
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows, is_drawn
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 
 MOST_CELLS = 2_500_000
@@ -98,13 +98,13 @@ class Programme:
         size = len(sample)
         means = sample.chunks.total(lambda rows: rows.weight @ self.constraints(rows)) / size
         if size <= DIAGNOSIS_ROWS:
-            rows = sample.local()
+            rows = sample.collect()
             return self.constraints(rows), rows.weight / size, means
 
         def telling(rows: Rows) -> Rows:
             columns = dense(self.constraints(rows))
             extremes = rows[np.union1d(columns.argmin(axis=0), columns.argmax(axis=0))]
-            return Rows.join([extremes, rows.some(DIAGNOSIS_ROWS // 2, size)])
+            return Rows.join([extremes, rows.subsample(DIAGNOSIS_ROWS // 2, size)])
 
         rows = Rows.join(sample.chunks.collect(telling))
         columns = dense(self.constraints(rows))

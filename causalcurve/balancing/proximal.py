@@ -8,7 +8,7 @@ import numpy as np
 from causalcurve.balancing.dual import Dual
 from causalcurve.balancing.programme import Programme, run_clarabel
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 
 MOST_STEPS = 40
 TOLERANCE = 1e-7

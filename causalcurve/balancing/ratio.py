@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from causalcurve.core.arrays import Array, Matrix, dense, row_products, scale_rows, side_by_side, weighted_gram
-from causalcurve.core.doses import Doses
-from causalcurve.core.linear import LinearDesign
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
-from causalcurve.core.warp import Warp
+from causalcurve.core.distribution import Distribution
+from causalcurve.data.linear import LinearDesign
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
 from causalcurve.errors import BalanceError
-from causalcurve.inference.influence import Linearised
+from causalcurve.inference.influence import EstimatingEquations
 from causalcurve.inference.resampling import reweigh_each
 
 MIXTURE_BINS = 4096
@@ -24,34 +24,34 @@ MOST_EVALUATIONS = 150
 
 @dataclass(frozen=True, eq=False)
 class NormalRatio:
-    """Parameters, for the warped dose: its regression, the log of the residual sd, its mean, its log sd."""
+    """Parameters, for the transformed dose: its regression, the log of the residual sd, its mean, its log sd."""
 
     design: LinearDesign
-    warp: Warp
+    transform: Transform
     parameters: Array
-    solve: Callable[[Sample, LinearDesign, Warp], "NormalRatio"]
+    solve: Callable[[Sample, LinearDesign, Transform], "NormalRatio"]
     balancing: bool = False  # the regression is chosen to balance, rather than by least squares
     log_numerator: Callable[[Array], Array] | None = None
     batched = False
 
     def parts(self, rows: Rows) -> tuple[Matrix, Array, Array]:
         """The design, then the dose's standardised distance from its regression and from its mean."""
-        design, dose = self.design(rows.covariates), self.warp(rows.dose)
-        log_sd, mean, log_spread = self.parameters[-3:]
-        return design, (dose - design @ self.parameters[:-3]) / np.exp(log_sd), (dose - mean) / np.exp(log_spread)
+        design, dose = self.design(rows.covariates), self.transform(rows.dose)
+        log_sd, mean, log_marginal_sd = self.parameters[-3:]
+        return design, (dose - design @ self.parameters[:-3]) / np.exp(log_sd), (dose - mean) / np.exp(log_marginal_sd)
 
     def weights(self, rows: Rows) -> Array:
         _, residual, centred = self.parts(rows)
         numerator = -(centred**2) / 2 - self.parameters[-1]
         if self.log_numerator:
-            numerator = self.log_numerator(self.warp(rows.dose))
+            numerator = self.log_numerator(self.transform(rows.dose))
         return np.exp(np.minimum(numerator + residual**2 / 2 + self.parameters[-3], 100))
 
-    def linearise(self, rows: Rows) -> Linearised:
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations:
         design, residual, centred = self.parts(rows)
-        weight, (sd, _, spread) = rows.weight, np.exp(self.parameters[-3:])
+        weight, (sd, _, marginal_sd) = rows.weight, np.exp(self.parameters[-3:])
         log_gradient = side_by_side(
-            scale_rows(design, -residual / sd), 1 - residual**2, centred / spread, centred**2 - 1
+            scale_rows(design, -residual / sd), 1 - residual**2, centred / marginal_sd, centred**2 - 1
         )
         first = rows.mass * centred if self.balancing else weight * residual
         equations = side_by_side(scale_rows(design, first), *(weight * [residual**2 - 1, centred, centred**2 - 1]))
@@ -60,50 +60,56 @@ class NormalRatio:
             slopes = np.zeros((len(self.parameters),) * 2)
             if self.balancing:
                 slopes[:-3] = dense(equations[:, :-3].T @ log_gradient)
-                slopes[:-3, -2] -= rows.mass @ design / spread
+                slopes[:-3, -2] -= rows.mass @ design / marginal_sd
                 slopes[:-3, -1] -= first @ design
             else:
                 slopes[:-3, :-3] = -weighted_gram(design, weight) / sd
             slopes[-3, :-2] = np.r_[-2 / sd * (weight * residual) @ design, -2 * weight @ residual**2]
             slopes[-2:, -2:] = -np.array(
-                [[weight.sum() / spread, weight @ centred], [2 * weight @ centred / spread, 2 * weight @ centred**2]]
+                [
+                    [weight.sum() / marginal_sd, weight @ centred],
+                    [2 * weight @ centred / marginal_sd, 2 * weight @ centred**2],
+                ]
             )
             return slopes
 
         def leverage(inverse: Array) -> Array:
             return row_products(log_gradient, equations[:, :-3] @ inverse[:-3])
 
-        return replace(Linearised.of(equations, log_gradient, jacobian), leverage=leverage if self.balancing else None)
+        return replace(
+            EstimatingEquations.from_matrices(equations, log_gradient, jacobian),
+            leverage=leverage if self.balancing else None,
+        )
 
     def refit(self, replicates: Sample) -> Sample:
         def weigh(sample: Sample) -> Array | None:
             with suppress(BalanceError):
-                return sample.chunks.stack(self.solve(sample, self.design, self.warp).weights)
+                return sample.chunks.stack(self.solve(sample, self.design, self.transform).weights)
             return None
 
         return reweigh_each(replicates, weigh)
 
 
-def _least_squares(sample: Sample, design: LinearDesign, warp: Warp) -> NormalRatio:
-    slopes, (mean, variance, left) = design.regress(sample, warp)
-    return NormalRatio(design, warp, np.r_[slopes, np.log(left) / 2, mean, np.log(variance) / 2], _least_squares)
+def _least_squares(sample: Sample, design: LinearDesign, transform: Transform) -> NormalRatio:
+    slopes, (mean, variance, left) = design.regress(sample, transform)
+    return NormalRatio(design, transform, np.r_[slopes, np.log(left) / 2, mean, np.log(variance) / 2], _least_squares)
 
 
-def textbook_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalRatio:
+def textbook_ratio(sample: Sample, design: LinearDesign, transform: Transform) -> NormalRatio:
     """Both variances are the unbiased ones."""
-    ratio, rows = _least_squares(sample, design, warp), sample.repeats
+    ratio, rows = _least_squares(sample, design, transform), sample.repeats
     ratio.parameters[[-3, -1]] += np.log(rows / (rows - np.array([design.size, 1]))) / 2
     return replace(ratio, solve=textbook_ratio)
 
 
-def mixture_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalRatio:
+def mixture_ratio(sample: Sample, design: LinearDesign, transform: Transform) -> NormalRatio:
     """The numerator is the average of all rows' densities, which is the dose's own density under the model."""
     from scipy.special import logsumexp
 
-    ratio = _least_squares(sample, design, warp)
+    ratio = _least_squares(sample, design, transform)
     expected = sample.chunks.stack(lambda rows: design(rows.covariates) @ ratio.parameters[:-3])
-    means = Doses.of(expected, sample.rows.weight).binned(MIXTURE_BINS)
-    low, high = warp(sample.doses.values[[0, -1]])
+    means = Distribution.from_values(expected, sample.rows.weight).binned(MIXTURE_BINS)
+    low, high = transform(sample.doses.values[[0, -1]])
     nodes, log_sd = np.linspace(low, high, MIXTURE_NODES), ratio.parameters[-3]
     exponents = -(((nodes[:, None] - means.values) / np.exp(log_sd)) ** 2) / 2
     log_density = logsumexp(exponents, axis=1, b=means.mass / len(sample)) - log_sd
@@ -119,11 +125,11 @@ def _interpolate_density(nodes: Array, log_density: Array, dose: Array) -> Array
     return np.clip(cubic, rough - 1, rough + 1)
 
 
-def balancing_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalRatio:
+def balancing_ratio(sample: Sample, design: LinearDesign, transform: Transform) -> NormalRatio:
     """The regression under whose weights the dose is uncorrelated with every covariate."""
     from scipy.optimize import root
 
-    start = replace(_least_squares(sample, design, warp), solve=balancing_ratio, balancing=True)
+    start = replace(_least_squares(sample, design, transform), solve=balancing_ratio, balancing=True)
 
     def ratio_at(free: Array) -> NormalRatio:
         return replace(start, parameters=np.r_[free, start.parameters[-2:]])
@@ -138,7 +144,7 @@ def balancing_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalR
             own = np.r_[rows.mass * centred @ columns, rows.weight @ (residual**2 - 1)], rows.mass.sum()
             if not jacobian:
                 return own
-            linear = ratio.linearise(rows)
+            linear = ratio.estimating_equations(rows)
             return *own, linear.jacobian(), linear.response(rows.mass)
 
         equations, total, *derivatives = sample.chunks.total(sums)
@@ -155,7 +161,7 @@ def balancing_ratio(sample: Sample, design: LinearDesign, warp: Warp) -> NormalR
             found = root(imbalance, start.parameters[:-2], jac=jacobian, method=solver, tol=1e-12, options=options)
             if np.abs(found.fun).max() < 1e-8:
                 return ratio_at(found.x)
-    worst = [sample.ledger.dose, *np.array(sample.terms)[design.kept]][np.abs(found.fun[:-1]).argmax()]
+    worst = [sample.meta.dose, *np.array(sample.terms)[design.kept]][np.abs(found.fun[:-1]).argmax()]
     raise BalanceError(
         f"Balance cannot be reached: no normal model of the dose gives weights that balance {worst}. "
         'Transform a skewed dose, or use "ebal" or the default method, which assume no normal density.'

@@ -9,10 +9,10 @@ from causalcurve.balancing import newton, proximal
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.programme import ACCURACY, DIAGNOSIS_ROWS, Programme
 from causalcurve.core.arrays import Array, row_products, scale_rows, weighted_gram
-from causalcurve.core.rows import PILOT_ROWS, Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows
+from causalcurve.data.sample import Sample
 from causalcurve.errors import BalanceError, CausalCurveError, listing
-from causalcurve.inference.influence import Linearised, Weighting
+from causalcurve.inference.influence import EstimatingEquations, Weighting
 from causalcurve.inference.resampling import reweigh_each
 
 AT_BOUND = 1e-5
@@ -51,7 +51,9 @@ def _refuse_if_too_large(sample: Sample, programme: Programme, *, small: bool) -
             f"Balance cannot be reached: there are {exact:,} constraints, and only {len(sample):,} rows to weight. "
             "Use fewer covariates, moments or interactions, or the default method, which takes many."
         )
-    most = min(int((MOST_WORK / min(len(sample), PILOT_ROWS)) ** 0.5), MOST_WIDTH // (2 if programme.tolerance else 1))
+    most = min(
+        int((MOST_WORK / min(len(sample), SUBSAMPLE_ROWS)) ** 0.5), MOST_WIDTH // (2 if programme.tolerance else 1)
+    )
     if constraints.width > most:
         raise CausalCurveError(
             f"Balancing needs {constraints.width:,} constraints here, apart from rare levels, and the limit "
@@ -102,7 +104,7 @@ def _refusal(sample: Sample, programme: Programme, prices: Array | None) -> Bala
     elif sample.rows.in_memory and not programme.is_small(sample):
         remedies.insert(0, f"try a tolerance above {tolerance:g}" if tolerance else "try a tolerance")
     return BalanceError(
-        f"Balance cannot be reached for the dose {sample.ledger.dose}: {cause} To relax it, {', or '.join(remedies)}."
+        f"Balance cannot be reached for the dose {sample.meta.dose}: {cause} To relax it, {', or '.join(remedies)}."
     )
 
 
@@ -129,7 +131,9 @@ def _weights(programme: Programme, multipliers: Array, rows: Rows) -> Array:
     return programme.divergence.weight(multipliers @ programme.constraints(rows).T)
 
 
-def _linearised(programme: Programme, rows: Rows, binding: Array, achieved: Array | None = None) -> Linearised:
+def _estimating_equations(
+    programme: Programme, rows: Rows, binding: Array, achieved: Array | None = None
+) -> EstimatingEquations:
     """To first order, bounds that bind act as equalities, and weights at a limit do not move."""
     constraints, columns = programme.constraints, programme.constraints(rows)
     response = programme.divergence.response(rows.balancing)
@@ -140,7 +144,7 @@ def _linearised(programme: Programme, rows: Rows, binding: Array, achieved: Arra
             values -= np.outer(rows.weight, achieved @ loadings[constraints.correlations])
         return values
 
-    return Linearised(
+    return EstimatingEquations(
         equations,
         lambda values: columns.T @ scale_rows(values, response),
         lambda: weighted_gram(columns, rows.mass * response) * np.outer(binding, binding),
@@ -157,8 +161,8 @@ class _Exact:
     def weights(self, rows: Rows) -> Array:
         return _weights(self.programme, self.solution.multipliers[0], rows)
 
-    def linearise(self, rows: Rows) -> Linearised:
-        return _linearised(self.programme, rows, self.solution.independent)
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations:
+        return _estimating_equations(self.programme, rows, self.solution.independent)
 
     def refit(self, replicates: Sample) -> Sample:
         solution = newton.solve(replicates, self.programme, self.solution)
@@ -178,10 +182,10 @@ class _Approximate:
     def weights(self, rows: Rows) -> Array:
         return self.values[rows.position]
 
-    def linearise(self, rows: Rows) -> Linearised:
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations:
         binding = np.ones(self.programme.constraints.size, dtype=bool)
         binding[self.programme.constraints.correlations] = np.abs(self.achieved) >= self.bounds - AT_BOUND
-        return _linearised(self.programme, rows, binding, self.achieved)
+        return _estimating_equations(self.programme, rows, binding, self.achieved)
 
     def refit(self, replicates: Sample) -> Sample:
         return reweigh_each(replicates, partial(_solve_within, self.programme, self.bounds, self.on_dual))

@@ -19,10 +19,10 @@ class Scale:
     """Means and standard deviations under the sampling weights."""
 
     centre: Array
-    spread: Array
+    sd: Array
 
     @classmethod
-    def of(cls, columns: Chunks[tuple[Array, Array]]) -> "Scale":
+    def from_chunks(cls, columns: Chunks[tuple[Array, Array]]) -> "Scale":
         """From chunks of values and their weights."""
         return cls.pooled(columns.collect(lambda chunk: cls.moments(*chunk)))
 
@@ -42,11 +42,11 @@ class Scale:
         return cls(centre, np.sqrt((squares.sum(axis=0) + totals @ (centres - centre) ** 2) / totals.sum()))
 
     def __getitem__(self, index: int | Sequence[int] | slice) -> "Scale":
-        return Scale(self.centre[index], self.spread[index])
+        return Scale(self.centre[index], self.sd[index])
 
     def __call__(self, values: Array) -> Array:
         centred = values - self.centre
-        centred /= self.spread
+        centred /= self.sd
         return centred
 
     def undo(self, standard: Array) -> Array:
@@ -54,14 +54,14 @@ class Scale:
 
     @property
     def unit(self) -> Array:
-        """The spread, but 0 for a constant, whose infinite spread only serves to standardise it."""
-        return np.nan_to_num(self.spread, posinf=0)
+        """The sd, but 0 for a constant, whose infinite sd only serves to standardise it."""
+        return np.nan_to_num(self.sd, posinf=0)
 
 
 class SparseScale(Scale):
     def __call__(self, values: Array) -> Any:
         columns, rows = np.divmod(np.flatnonzero((values != self.centre).T), len(values))
-        cells = (values[rows, columns] - self.centre[columns]) / self.spread[columns]
+        cells = (values[rows, columns] - self.centre[columns]) / self.sd[columns]
         return sparse.csr_array((cells, (rows, columns)), shape=values.shape)
 
 
@@ -77,4 +77,4 @@ class Sparsity:
         """Where that makes the columns sparse, those of rare levels are left uncentred."""
         if len(self.share) < FEWEST_SPARSE_COLUMNS or self.share.mean() > SPARSE_SHARE:
             return scale
-        return SparseScale(np.where(self.share < SPARSE_SHARE, self.usual, scale.centre), scale.spread)
+        return SparseScale(np.where(self.share < SPARSE_SHARE, self.usual, scale.centre), scale.sd)

@@ -20,15 +20,15 @@ def knot_count(rows: int) -> int:
 class NaturalSpline:
     """Coefficients are the curve's values at the knots, then at the piles: doses with a level of their own."""
 
-    def __init__(self, knots: Array, piles: Array | None = None) -> None:
+    def __init__(self, knots: Array, mass_points: Array | None = None) -> None:
         from scipy.interpolate import CubicSpline
 
         self.knots = knots
-        self.piles = np.empty(0) if piles is None else piles
-        self.size = len(knots) + len(self.piles)
+        self.mass_points = np.empty(0) if mass_points is None else mass_points
+        self.size = len(knots) + len(self.mass_points)
         span = knots[-1] - knots[0]
-        self._starts = np.r_[knots[0], knots, self.piles]
-        self._widths = np.r_[span, np.diff(knots), span, np.ones(len(self.piles))]
+        self._starts = np.r_[knots[0], knots, self.mass_points]
+        self._widths = np.r_[span, np.diff(knots), span, np.ones(len(self.mass_points))]
 
         unit_knots = (knots - knots[0]) / span
         cardinal = CubicSpline(unit_knots, np.eye(len(knots), self.size), bc_type="natural")
@@ -40,25 +40,25 @@ class NaturalSpline:
         self._pieces = pieces
         self.loadings = pieces.reshape(-1, self.size)
 
-    def powers(self, dose: Array, order: int = 0, *, continuous: bool = False) -> Any:
+    def powers(self, dose: Array, deriv: int = 0, *, continuous: bool = False) -> Any:
         """Sparse powers of each dose within its piece, or their derivatives. Times `loadings`, they are the basis."""
         piece = np.searchsorted(self.knots, dose, side="right")
-        if not (continuous or order):
-            for number, pile in enumerate(self.piles):
-                piece[dose == pile] = len(self.knots) + 1 + number
+        if not (continuous or deriv):
+            for number, mass_point in enumerate(self.mass_points):
+                piece[dose == mass_point] = len(self.knots) + 1 + number
         width = self._widths[piece]
         offset, values = (dose - self._starts[piece]) / width, np.ones((len(dose), POWERS))
         for power in range(1, POWERS):  # several times faster than np.vander
             np.multiply(values[:, power - 1], offset, out=values[:, power])
-        if order:
+        if deriv:
             values = np.roll(values, 1, axis=1) * np.arange(POWERS) / width[:, None]
         columns = np.arange(len(self.loadings), dtype=np.int32).reshape(-1, POWERS).take(piece, axis=0)
         starts = np.arange(0, values.size + 1, POWERS, dtype=np.int32)
         return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(dose), len(self.loadings)))
 
-    def __call__(self, dose: Array, order: int = 0, *, continuous: bool = False) -> Array:
-        """The basis, or its slope. A pile has no slope, so it takes that of the curve beside it."""
-        return self.powers(dose, order, continuous=continuous) @ self.loadings
+    def __call__(self, dose: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
+        """The basis, or its slope. A mass point has no slope, so it takes that of the curve beside it."""
+        return self.powers(dose, deriv, continuous=continuous) @ self.loadings
 
     def gram(self, power_sums: Array) -> Array:
         """The weighted cross-product of the basis, from `weights @ powers`."""
@@ -72,7 +72,7 @@ class NaturalSpline:
         blocks = cubics @ matrix @ cubics.swapaxes(1, 2)
         return (blocks.reshape(-1, 16) @ np.eye(POWERS)[_PRODUCT_POWER.ravel()]).ravel()
 
-    def bends(self, crowding: float) -> Array:
+    def hinges(self, crowding: float) -> Array:
         """Coefficients of a bend at each inner knot, sized so that a smooth curve has about as much of each.
 
         With `crowding` 0 the curve bends alike in each stretch of values; with 3, in each share of the knots.
@@ -81,4 +81,4 @@ class NaturalSpline:
         # Hinges that point away from the middle stay distinct from the line when knots crowd at one end.
         outward = np.where(np.arange(1, len(knots) - 1) < len(knots) / 2, -1, 1)
         hinges = np.maximum(outward * (knots[:, None] - knots[1:-1]), 0)
-        return np.pad(hinges * (knots[2:] - knots[:-2]) ** ((1 - crowding) / 2), ((0, len(self.piles)), (0, 0)))
+        return np.pad(hinges * (knots[2:] - knots[:-2]) ** ((1 - crowding) / 2), ((0, len(self.mass_points)), (0, 0)))

@@ -61,7 +61,7 @@ class Unit:
     precision: Any = None  # the column's type, where that is narrower than a double
 
     @classmethod
-    def of(cls, column: Any) -> "Unit":
+    def from_column(cls, column: Any) -> "Unit":
         dtype = column.dtype
         return cls(kind_of(column), getattr(dtype, "tz", None), dtype if dtype in (np.float32, np.float16) else None)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Ledger
 from causalcurve.core.scale import Scale
+from causalcurve.data.sample import Metadata
 from causalcurve.errors import listing, warn
 from causalcurve.formula.summary import Summary
 
@@ -24,7 +24,7 @@ class Moments(NamedTuple):
     variance: Array
 
     @classmethod
-    def of(cls, values: Array, weight: Array) -> "Moments":
+    def from_values(cls, values: Array, weight: Array) -> "Moments":
         known = np.isfinite(values)
         total = weight @ known
         centre = weight @ np.where(known, values, 0) / np.where(total > 0, total, 1)
@@ -33,8 +33,8 @@ class Moments(NamedTuple):
     @classmethod
     def summarised(cls, summary: Summary) -> "Moments":
         centre = np.r_[summary.covariates.centre, summary.outcome.centre]
-        spread = np.r_[summary.covariates.spread, summary.outcome.spread]
-        return cls(np.full(len(centre), summary.total_weight), centre, spread**2)
+        sd = np.r_[summary.covariates.sd, summary.outcome.sd]
+        return cls(np.full(len(centre), summary.total_weight), centre, sd**2)
 
     @classmethod
     def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
@@ -48,22 +48,20 @@ class Moments(NamedTuple):
         return Scale(self.centre[:-1], np.sqrt(self.variance[:-1]))
 
 
-def warn_of_attrition(ledger: Ledger, rows: int, names: Sequence[str], complete: Moments, given: Moments) -> None:
+def warn_of_attrition(meta: Metadata, rows: int, names: Sequence[str], complete: Moments, given: Moments) -> None:
     """`rows` counts the complete ones."""
-    spread = np.sqrt(given.variance)
-    shift = (complete.centre - given.centre) / np.where(spread > 1e-14 * np.abs(given.centre), spread, np.inf)
+    sd = np.sqrt(given.variance)
+    shift = (complete.centre - given.centre) / np.where(sd > 1e-14 * np.abs(given.centre), sd, np.inf)
     # Were rows lost at random, the shift would have this variance.
     by_chance = (1 - complete.total / given.total) / rows
     shift *= (np.abs(shift) >= LARGE_SHIFT) & (shift**2 > BEYOND_CHANCE**2 * by_chance)
-    present = ledger.given - ledger.dropped_rows.get("weight 0", 0)
+    present = meta.given - meta.dropped_rows.get("weight 0", 0)
     lost = present - rows
     if lost < LARGE_LOSS * present and not shift.any():
         return
     worst = np.abs(shift).argmax()
-    moved = f" That moves the mean of {[*names, ledger.outcome][worst]} by {shift[worst]:+.2f} SD." * bool(shift.any())
-    causes = sorted(
-        ((count, cause) for cause, count in ledger.dropped_rows.items() if "missing" in cause), reverse=True
-    )
+    moved = f" That moves the mean of {[*names, meta.outcome][worst]} by {shift[worst]:+.2f} SD." * bool(shift.any())
+    causes = sorted(((count, cause) for cause, count in meta.dropped_rows.items() if "missing" in cause), reverse=True)
     warn(
         f"Missing values remove {lost:,} of {present:,} rows, or {lost / present:.0%} "
         f"({listing([f'{cause}: {count:,}' for count, cause in causes], 3)}).{moved} The curve is for the rows that "

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
-from causalcurve.formula.complete import Complete, Roles, require_rows
+from causalcurve.formula.complete_cases import CompleteCases, Roles, require_rows
 from causalcurve.formula.frames import Frame, is_partitioned
+from causalcurve.formula.model_frame import ModelFrame
 from causalcurve.formula.parse import FORM, Parsed, parse
-from causalcurve.formula.partitions import draft_partitions, is_unique
-from causalcurve.formula.parts import Part
+from causalcurve.formula.partitions import is_unique, read_partitions
 from causalcurve.formula.review import review
 from causalcurve.formula.roles import read_groups
 from causalcurve.formula.terms import refuse_if_too_large
@@ -19,8 +19,8 @@ from causalcurve.formula.terms import refuse_if_too_large
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    whole: Part
-    groups: dict[Any, Part]  # empty without `by`
+    whole: ModelFrame
+    groups: dict[Any, ModelFrame]  # empty without `by`
 
 
 def build_sample(formula: str, data: Any, scope: Mapping[str, Any], **options: Any) -> Sample:
@@ -44,18 +44,18 @@ def prepare(
         if by is not None or trim is not None:
             raise CausalCurveError("by= and trim= need a frame in memory. Filter the Dask frame, and fit each part.")
         parsed = _parse(formula, Frame(data._meta), partial(is_unique, data), scope, roles, with_outcome)
-        return Prepared(draft_partitions(formula, data, parsed, roles, family).finish(), {})
+        return Prepared(read_partitions(formula, data, parsed, roles, family).finish(), {})
     frame = Frame(data)
     parsed = _parse(formula, frame, lambda name: frame.raw(name).is_unique, scope, roles, with_outcome)
-    complete = Complete.of(frame, parsed, roles)
+    complete = CompleteCases.from_frame(frame, parsed, roles)
     require_rows(complete.size, complete.dropped)
     review(complete, parsed)
     complete = complete.with_copies_merged()
     require_rows(complete.size, complete.dropped | {"copies of other rows": int(complete.used.sum()) - complete.size})
-    draft = complete.draft(formula, parsed, family)
-    lost = partial(complete.lost, draft.design, parsed.outcome)
-    groups = {} if by is None else draft.split(by, *read_groups(complete.variables.labels[by]), trim, lost)
-    return Prepared(replace(draft, lost=lost()).trimmed(trim).finish(), groups)
+    matrix = complete.matrix(formula, parsed, family)
+    lost = partial(complete.lost, matrix.design, parsed.outcome)
+    groups = {} if by is None else matrix.split(by, *read_groups(complete.variables.labels[by]), trim, lost)
+    return Prepared(replace(matrix, lost=lost()).trimmed(trim).finish(), groups)
 
 
 def _parse(

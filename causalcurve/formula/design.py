@@ -68,7 +68,7 @@ class Design:
     unnamed: frozenset[str]  # the variables that only a dot brought in
 
     @classmethod
-    def of(
+    def from_terms(
         cls, parsed: Parsed, evaluator: Evaluator, data: Mapping[str, pd.Series], names: list[str], sources: list[Term]
     ) -> "Design":
         aliases, probes = parsed.aliases, []

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from causalcurve.core.arrays import REDUNDANT, Array
-from causalcurve.core.rows import Rows
+from causalcurve.data.rows import Rows
 from causalcurve.errors import BalanceError, CausalCurveError, listing, warn
 from causalcurve.formula.design import Design
 from causalcurve.formula.redundancy import DOSE, OUTCOME, Gram
 from causalcurve.formula.summary import Summary
 
-LEAST_EVIDENCE = 9.5  # rows off a column's usual value; fewer could lie at one end by chance
+FEWEST_UNUSUAL = 9.5  # rows off a column's usual value; fewer could lie at one end by chance
 LEAST_SHARE = 0.1
 GLANCES = (100, 100_000)
 MOST_ROUNDING = 0.01  # of the outcome's variance; a coarser outcome can be predicted to within its steps
@@ -31,9 +31,9 @@ def refuse_dose_in_disguise(rows: Rows, summary: Summary, gram: Gram | None, nam
 
 def refuse_outcome_in_disguise(rows: Rows, summary: Summary, gram: Gram | None, design: Design, outcome: str) -> None:
     """Adjusting for them leaves the dose nothing to explain, and gives a flat curve with no error."""
-    values, counts = np.unique(rows.narrow().some(GLANCES[-1]).outcome, return_counts=True)
+    values, counts = np.unique(rows.drop_covariates().subsample(GLANCES[-1]).outcome, return_counts=True)
     # Rounding to a step leaves a twelfth of its square, or an eighth where halves are rounded.
-    rounding = (np.diff(values).min(initial=np.inf) / summary.outcome.spread) ** 2 / 6
+    rounding = (np.diff(values).min(initial=np.inf) / summary.outcome.sd) ** 2 / 6
     free = 1 - (gram.independent.sum() + 1 if gram else 0) / len(rows)
     found = _spanning(gram, OUTCOME, max(REDUNDANT, rounding * free**2 * (rounding < MOST_ROUNDING)))
     how, variables = "is a linear function of", {name for at in found for name in design.variables[at]}
@@ -43,7 +43,7 @@ def refuse_outcome_in_disguise(rows: Rows, summary: Summary, gram: Gram | None, 
             "explain. If one was made from the other, remove the covariate."
         )
         return
-    if not found and counts.sum() - counts.max() > LEAST_EVIDENCE:
+    if not found and counts.sum() - counts.max() > FEWEST_UNUSUAL:
         how, found = "puts the rows in the same order as", _in_order(rows, summary, lambda r: r.outcome)
     if found:
         terms = listing(list(dict.fromkeys(design.aliases.label(":".join(design.sources[at])) for at in found)))
@@ -67,15 +67,18 @@ def _spanning(gram: Gram | None, target: int, tolerance: float) -> list[int]:
 
 def _in_order(rows: Rows, summary: Summary, target: Callable[[Rows], Array]) -> list[int]:
     """The columns that only rise or only fall with the target, such as its logarithm, its rank or a cut of it."""
-    suspects = np.flatnonzero(summary.sparsity.share > max(LEAST_SHARE, LEAST_EVIDENCE / len(rows)))
+    suspects = np.flatnonzero(summary.sparsity.share > max(LEAST_SHARE, FEWEST_UNUSUAL / len(rows)))
     suspects = suspects[~summary.constant[suspects]]
     for count in GLANCES:
-        some = rows.some(count)
-        order = np.argsort(target(some))
-        values, starts = some.covariates[np.ix_(order, suspects)], np.unique(target(some)[order], return_index=True)[1]
+        subsample = rows.subsample(count)
+        order = np.argsort(target(subsample))
+        values, starts = (
+            subsample.covariates[np.ix_(order, suspects)],
+            np.unique(target(subsample)[order], return_index=True)[1],
+        )
         low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
         steps = np.array([low[1:] - high[:-1], low[:-1] - high[1:]]).min(axis=1, initial=np.inf).max(axis=0)
-        # Either is a function of the other. A level that merely lies within a pile of doses is neither.
+        # Either is a function of the other. A level that merely lies within a mass point is neither.
         suspects = suspects[(steps > 0) | ((steps == 0) & (low == high).all(axis=0))]
         if not len(suspects):
             break

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from causalcurve.core.arrays import Array, side_by_side, weighted_gram
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
 from causalcurve.core.scale import Scale, SparseScale
 from causalcurve.core.splines import NaturalSpline
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 
 RARE_SHARE = 0.02  # of the rows
 RARE_UNITS = 30
@@ -35,12 +35,12 @@ class Effects:
     names: list[str]  # of the scores
 
     @classmethod
-    def of(cls, sample: Sample) -> "Effects | None":
+    def fit(cls, sample: Sample) -> "Effects | None":
         absorbed = _rare_levels(sample)
         if absorbed is None:
             return None
         scale, doses = sample.linear_scale, sample.doses
-        spline = NaturalSpline(doses.without(doses.piles).knots(KNOTS), doses.piles)
+        spline = NaturalSpline(doses.without(doses.mass_points).knots(KNOTS), doses.mass_points)
 
         def products(rows: Rows) -> Array:
             targets = sample.outcome_scale(rows.outcome), sample.dose_scale(rows.dose)

@@ -4,7 +4,7 @@ import ast
 import math
 import re
 
-from causalcurve.core.sample import Logarithm
+from causalcurve.data.sample import Logarithm
 from causalcurve.formula.tokens import Aliases
 
 _BASES = {"log": math.e, "log1p": math.e, "log2": 2, "log10": 10}

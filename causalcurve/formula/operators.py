@@ -79,7 +79,7 @@ def _like(value: Any, column: Any, checked: bool) -> Any:
             raise ValueError(f"{name} holds {'booleans' if column.dtype.kind == 'b' else 'numbers'}, not {value!r}.")
         if pd.isna(value):
             raise ValueError("nothing equals a missing value. Use is.na().")
-        return value if _is_long(column) else Unit.of(column).read("it", value)[0]
+        return value if _is_long(column) else Unit.from_column(column).read("it", value)[0]
     value = tidy_text(value) if isinstance(value, str) else value
     if checked and value not in (levels := pd.Categorical(column).categories.tolist()):
         raise ValueError(

@@ -1,6 +1,6 @@
-"""A Dask frame as a draft.
+"""A Dask frame as a model matrix.
 
-The formula learns its levels, knots and scaling from a pilot frame in memory: rows drawn from all partitions, with a
+The formula learns its levels, knots and scaling from a subsample in memory: rows drawn from all partitions, with a
 witness of every level and extreme in any of them. Each partition is then evaluated as new data would be.
 """
 
@@ -15,16 +15,16 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.partitioned import PartitionedRows, Partitions, on_each, reading
-from causalcurve.core.rows import PILOT_ROWS, Rows, is_drawn
 from causalcurve.core.units import as_floats
+from causalcurve.data.partitioned import PartitionedRows, Partitions, on_each, reading
+from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows, is_drawn
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula import copies
 from causalcurve.formula.columns import is_categorical
-from causalcurve.formula.complete import Complete, Roles, require_rows
+from causalcurve.formula.complete_cases import CompleteCases, Roles, require_rows
 from causalcurve.formula.frames import Frame, Header
+from causalcurve.formula.model_frame import ModelMatrix
 from causalcurve.formula.parse import Parsed
-from causalcurve.formula.parts import Draft
 from causalcurve.formula.review import review
 from causalcurve.formula.roles import dose_values, outcome_values
 from causalcurve.formula.terms import MOST_LEVELS, Evaluator, Learned
@@ -50,7 +50,7 @@ def is_unique(data: Any, name: str) -> bool:
         return bool((data[name].nunique() == data[name].size).compute())
 
 
-def draft_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, family: str | None) -> Draft:
+def read_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, family: str | None) -> ModelMatrix:
     parsed = replace(parsed, aliases=replace(parsed.aliases, available=Header(), scope={}))
     needed, reader = {*parsed.columns, *roles}, _Reader(parsed, roles)
     with reading():
@@ -66,35 +66,37 @@ def draft_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, fami
     surveyed = list(map(Surveyed, checksums, np.cumsum([0, *sizes]).tolist()))
     partitions = _paired(frames, surveyed)
 
-    pilot = Complete.of(Frame(_concatenate(on_each(partial(reader.pilot, size), partitions))), parsed, roles)
-    review(pilot, parsed)
-    if copies.has_copies(pilot.variables.values):
+    subsample = CompleteCases.from_frame(
+        Frame(_concatenate(on_each(partial(reader.subsample, size), partitions))), parsed, roles
+    )
+    review(subsample, parsed)
+    if copies.has_copies(subsample.variables.values):
         keys, weight = map(np.concatenate, zip(*on_each(reader.keys, partitions), strict=True))
         position, weight = copies.merge(copies.originals(keys), weight)
         merged = zip(surveyed, *(np.split(values, np.cumsum(sizes)[:-1]) for values in (position, weight)), strict=True)
         partitions = _paired(frames, [replace(found, position=at, weight=own) for found, at, own in merged])
-        pilot, size = pilot.with_copies_merged(), int(np.count_nonzero(weight))
+        subsample, size = subsample.with_copies_merged(), int(np.count_nonzero(weight))
         require_rows(size, dropped_rows | {"copies of other rows": sum(sizes) - size})
-    if len(names) > 1:  # the pilot's clusters are not used, and it may hold only one
-        pilot.variables.labels[cast(str, roles.cluster)] = pd.Series(np.arange(pilot.size))
-    draft = pilot.draft(formula, parsed, family)
-    if draft.ledger.cluster != roles.cluster:
+    if len(names) > 1:  # the subsample's clusters are not used, and it may hold only one
+        subsample.variables.labels[cast(str, roles.cluster)] = pd.Series(np.arange(subsample.size))
+    matrix = subsample.matrix(formula, parsed, family)
+    if matrix.meta.cluster != roles.cluster:
         raise CausalCurveError("Many rows share their outcome and dose, so they are not independent. Pass cluster=.")
-    reader = replace(reader, learned=draft.design.learned, clusters=names)
-    reader.require_row_by_row(pilot, draft)
-    design = draft.design
+    reader = replace(reader, learned=matrix.design.learned, clusters=names)
+    reader.require_row_by_row(subsample, matrix)
+    design = matrix.design
     lost = on_each(lambda part: reader.complete(part).lost(design, parsed.outcome), partitions) if dropped_rows else []
-    rows = PartitionedRows(partitions, reader.rows, size, draft.rows[np.arange(1)], (), reader.on_index)
-    ledger = replace(
-        draft.ledger,
+    rows = PartitionedRows(partitions, reader.rows, size, matrix.rows[np.arange(1)], (), reader.on_index)
+    meta = replace(
+        matrix.meta,
         given=sum(given),
         used=sum(sizes),
         index=pd.Index([]),
         position=np.empty(0, dtype=int),
         dropped_rows=dropped_rows,
     )
-    draft = replace(draft, pilot=draft.rows, lost=[moments for found in lost for moments in found])
-    return replace(draft, rows=cast(Rows, rows), ledger=ledger, units=len(names) or size)
+    matrix = replace(matrix, subsample=matrix.rows, lost=[moments for found in lost for moments in found])
+    return replace(matrix, rows=cast(Rows, rows), meta=meta, units=len(names) or size)
 
 
 def _paired(frames: Sequence[Any], surveyed: Sequence[Surveyed]) -> Partitions:
@@ -114,7 +116,7 @@ def _concatenate(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames).astype(dict.fromkeys(frames[0].select_dtypes("category"), "category"))
 
 
-def _checksum(complete: Complete) -> int:
+def _checksum(complete: CompleteCases) -> int:
     checksum = zlib.crc32(np.ascontiguousarray(complete.given.weight).data)
     for column in complete.given.values:
         values = column if column.dtype.kind == "f" else pd.util.hash_pandas_object(column, index=False)
@@ -132,12 +134,12 @@ class _Reader:
     clusters: pd.Index | None = None
 
     def survey(self, frame: pd.DataFrame) -> tuple[int, int, dict[str, int], Array, int]:
-        complete, cluster = Complete.of(Frame(frame), self.parsed, self.roles), self.roles.cluster
+        complete, cluster = CompleteCases.from_frame(Frame(frame), self.parsed, self.roles), self.roles.cluster
         clusters = np.asarray(complete.variables.labels[cluster].unique() if cluster else [])
         return len(frame), complete.size, complete.dropped, clusters, _checksum(complete)
 
-    def complete(self, partition: Partition) -> Complete:
-        complete = Complete.of(Frame(partition[0]), self.parsed, self.roles)
+    def complete(self, partition: Partition) -> CompleteCases:
+        complete = CompleteCases.from_frame(Frame(partition[0]), self.parsed, self.roles)
         if _checksum(complete) != partition[1].checksum:
             raise CausalCurveError(
                 "The Dask frame has changed since the fit first read it. If its files were rewritten, fit again. If it "
@@ -145,9 +147,9 @@ class _Reader:
             )
         return complete
 
-    def pilot(self, size: int, partition: Partition) -> pd.DataFrame:
+    def subsample(self, size: int, partition: Partition) -> pd.DataFrame:
         parsed, complete = self.parsed, self.complete(partition)
-        kept = is_drawn(partition[1].start + np.arange(complete.size), PILOT_ROWS / size)
+        kept = is_drawn(partition[1].start + np.arange(complete.size), SUBSAMPLE_ROWS / size)
         computed = [code for code in parsed.codes if code not in parsed.aliases.columns]
         watched = parsed.aliases.columns_in(" ".join([parsed.outcome or "", parsed.dose, *computed]))
         for name, column in complete.variables.columns.items() if complete.size else ():
@@ -182,15 +184,15 @@ class _Reader:
         outcome = outcome_values(evaluator, parsed.outcome) if parsed.outcome else np.zeros(size)
         return dose_values(evaluator, parsed.dose), outcome, evaluator.matrix(parsed.terms)[0]
 
-    def require_row_by_row(self, pilot: Complete, draft: Draft) -> None:
+    def require_row_by_row(self, subsample: CompleteCases, matrix: ModelMatrix) -> None:
         """A term such as `x - x.mean()` would mean something else in each partition."""
-        rows = draft.rows
+        rows = matrix.rows
         half = np.argsort(np.argsort(rows.dose)) < len(rows) // 2
-        alone = self._evaluate(pilot.variables.where(half).columns)
+        alone = self._evaluate(subsample.variables.where(half).columns)
         together = np.column_stack([rows.dose, rows.outcome, rows.covariates])
         moved = np.abs(np.column_stack(alone) - together[half]).max(axis=0) > 1e-9 * np.ptp(together, axis=0)
         if moved.any():
-            name = [draft.ledger.dose, draft.ledger.outcome, *draft.design.names][moved.argmax()]
+            name = [matrix.meta.dose, matrix.meta.outcome, *matrix.design.names][moved.argmax()]
             raise CausalCurveError(
                 f"{name} depends on the other rows, so it would differ between partitions. "
                 "Use center() or scale(), or make it a column first."
@@ -199,6 +201,6 @@ class _Reader:
     def on_index(self, partition: Partition, values: Callable[[Partition], Array]) -> pd.Series:
         """A copy takes the place of its first row, and so gets that row's value."""
         complete = self.complete(partition)
-        spread = np.full(len(complete.used), np.nan)
-        spread[complete.used] = values((partition[0], replace(partition[1], weight=None)))
-        return pd.Series(spread, index=complete.index, name="weight")
+        weights = np.full(len(complete.used), np.nan)
+        weights[complete.used] = values((partition[0], replace(partition[1], weight=None)))
+        return pd.Series(weights, index=complete.index, name="weight")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcurve.core.arrays import Array, independent_columns, side_by_side, weighted_gram
-from causalcurve.core.rows import Rows
 from causalcurve.core.scale import Scale
+from causalcurve.data.rows import Rows
 from causalcurve.formula.parse import Term
 from causalcurve.formula.summary import Summary
 
@@ -26,8 +26,8 @@ def centred_gram(rows: Rows, summary: Summary) -> Gram | None:
     scale = summary.covariates
     if len(scale.centre) > min(len(rows) - 3, MOST_SEARCHED):
         return None
-    standard = summary.sparsity.kept_by(Scale(scale.centre, np.where(summary.constant, np.inf, scale.spread)))
-    outcome = Scale(summary.outcome.centre, summary.outcome.spread or np.ones(()))
+    standard = summary.sparsity.kept_by(Scale(scale.centre, np.where(summary.constant, np.inf, scale.sd)))
+    outcome = Scale(summary.outcome.centre, summary.outcome.sd or np.ones(()))
 
     def cross_product(chunk: Rows) -> Array:
         targets = summary.dose(chunk.dose), outcome(chunk.outcome)

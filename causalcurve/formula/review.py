@@ -5,14 +5,14 @@ import ast
 import pandas as pd
 
 from causalcurve.formula.columns import is_categorical
-from causalcurve.formula.complete import Complete
+from causalcurve.formula.complete_cases import CompleteCases
 from causalcurve.formula.functions import LABELLING
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.suspects import warn_of_missing_codes, warn_of_totals
 from causalcurve.formula.text import warn_of_spellings
 
 
-def review(complete: Complete, parsed: Parsed) -> None:
+def review(complete: CompleteCases, parsed: Parsed) -> None:
     variables = complete.variables
     for name, column in (variables.columns | variables.labels).items():
         if is_categorical(column) and name not in parsed.aliases.columns_in(parsed.outcome or ""):

@@ -56,7 +56,7 @@ def dose_unit(evaluator: Evaluator, code: str) -> Unit:
         ):
             return Unit("duration" if all(kind_of(evaluator.evaluate(c)) == "date" for c in (end, start)) else "number")
         case ast.Name():
-            return Unit.of(evaluator.evaluate(code))
+            return Unit.from_column(evaluator.evaluate(code))
     return Unit()
 
 

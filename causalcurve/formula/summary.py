@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array, at_most_two_values
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
 from causalcurve.core.scale import Scale, Sparsity
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Summary:
 
     @property
     def constant(self) -> Array:
-        return self.covariates.spread <= 1e-14 * np.abs(self.covariates.centre)
+        return self.covariates.sd <= 1e-14 * np.abs(self.covariates.centre)
 
 
 def summarise(rows: Rows) -> Summary:

@@ -52,7 +52,7 @@ def warn_of_missing_codes(column: pd.Series, handled: Collection[float]) -> None
         found |= _standing_out(distinct, counts, is_code)
     found &= ~np.isin(np.abs(distinct), list(handled))
     if found.any():
-        unit, rest = Unit.of(column), distinct[~found]
+        unit, rest = Unit.from_column(column), distinct[~found]
         codes, ends = (list(map(unit.text, as_written(part.astype(np.float32)) if unit.precision else part))
                        for part in (distinct[found], rest[[0, -1]]))  # fmt: skip
         warn(
@@ -74,7 +74,7 @@ def _beyond_the_rest(distinct: Array, counts: Array, is_code: Array) -> Array:
         # One digit can be a code only on a short scale, as 9 is beside 1 to 5; -1 only below a column's zero.
         plausible = abs(distinct[start]) >= 10 or step <= 1 or distinct[start] * tail[-1] <= 0
         gap = distinct[start] - tail[-1] - step
-        # Rows pile up at a top code too, but then the others run on up to it.
+        # Rows mass point up at a top code too, but then the others run on up to it.
         apart = gap > 2 * scale or rows[1:].sum() * gap > SURPRISE * np.ptp(tail)
         if plausible and apart and counts[start:].sum() * gap > SURPRISE * scale:
             found[start:] = True
@@ -82,7 +82,7 @@ def _beyond_the_rest(distinct: Array, counts: Array, is_code: Array) -> Array:
 
 
 def _standing_out(distinct: Array, counts: Array, is_code: Array) -> Array:
-    """Codes that the other values do not leave behind: the only negative ones, and nines at which rows pile up."""
+    """Codes that the other values do not leave behind: the only negative ones, and nines at which rows mass point up."""
     ordinary = ~is_code & (distinct != 0)
     if ordinary.sum() < TAIL:
         return np.zeros(len(distinct), dtype=bool)
@@ -90,7 +90,7 @@ def _standing_out(distinct: Array, counts: Array, is_code: Array) -> Array:
     # Whole numbers that merely run on below zero grow rarer as they go.
     alone = is_code[negative].all() and counts[negative].max(initial=0) > STANDING_OUT * counts[~negative][1:3].max()
     piled = np.isin(np.abs(distinct), _NINES) & (counts > STANDING_OUT * (counts[ordinary].max() + 1))
-    piled[[0, -1]] = False  # a pile that the others run up to is top-coding
+    piled[[0, -1]] = False  # a mass point that the others run up to is top-coding
     return piled | (negative & alone)
 
 

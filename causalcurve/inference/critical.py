@@ -12,42 +12,42 @@ SUMMARY_POINTS = 128
 MOST_COMPONENTS = 256
 
 
-def pointwise(level: float, freedom: float) -> float:
-    return float(special.stdtrit(freedom, (1 + level) / 2))
+def pointwise(level: float, df_resid: float) -> float:
+    return float(special.stdtrit(df_resid, (1 + level) / 2))
 
 
-def simultaneous(root: Array, level: float, freedom: float) -> float:
+def simultaneous(root: Array, level: float, df_resid: float) -> float:
     """The `level` quantile of the largest absolute t statistic, for estimates with covariance root'root.
 
     The vector of statistics is a random direction times a length whose law is known, so only directions are simulated.
     """
     from scipy.optimize import brentq
 
-    spread = np.linalg.norm(root, axis=0)
-    floor = pointwise(level, freedom)
-    if np.count_nonzero(spread) < 2:
+    sd = np.linalg.norm(root, axis=0)
+    floor = pointwise(level, df_resid)
+    if np.count_nonzero(sd) < 2:
         return floor
-    loadings = _components(root[:, spread > 0] / spread[spread > 0], 1e-3)
+    loadings = _components(root[:, sd > 0] / sd[sd > 0], 1e-3)
     rank = len(loadings)
     blocks = np.array_split(loadings, -(-loadings.shape[1] // 512), axis=1)
     reach = np.max([np.abs(block.T @ _directions(rank)).max(axis=0) for block in blocks], axis=0)
     reach = np.sort(reach).reshape(SUMMARY_POINTS, -1).mean(axis=1)
 
     def shortfall(critical: float) -> float:
-        return special.fdtr(rank, freedom, (critical / reach) ** 2 / rank).mean() - level
+        return special.fdtr(rank, df_resid, (critical / reach) ** 2 / rank).mean() - level
 
-    ceiling = 2 * pointwise(1 - (1 - level) / len(spread), freedom)
+    ceiling = 2 * pointwise(1 - (1 - level) / len(sd), df_resid)
     return floor if shortfall(floor) >= 0 else brentq(shortfall, floor, ceiling, xtol=1e-10)
 
 
-def against_the_best(root: Array, level: float, freedom: float) -> Array:
+def against_the_best(root: Array, level: float, df_resid: float) -> Array:
     """For each estimate, the `level` quantile of the largest t statistic by which another exceeds it."""
     centred = root - root.mean(axis=1, keepdims=True)
     if not centred.any():
         return np.zeros(root.shape[1])
     loadings = _components(centred / np.linalg.norm(centred), 1e-5)
     rank = len(loadings)
-    lengths = np.sqrt(rank * special.fdtri(rank, freedom, (np.arange(SUMMARY_POINTS) + 0.5) / SUMMARY_POINTS))
+    lengths = np.sqrt(rank * special.fdtri(rank, df_resid, (np.arange(SUMMARY_POINTS) + 0.5) / SUMMARY_POINTS))
     draws = (loadings.T @ _directions(rank)).astype(np.float32)
     precision = (1 / np.maximum(difference_errors(loadings), 1e-6)).astype(np.float32)
     reach = np.array([((draws - draw) * row[:, None]).max(axis=0) for draw, row in zip(draws, precision, strict=True)])

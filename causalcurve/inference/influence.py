@@ -8,17 +8,17 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, Matrix, matrix_root
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 from causalcurve.inference.clusters import cluster_sums
-from causalcurve.inference.leverage import stretched
+from causalcurve.inference.leverage import hc3
 
 T = TypeVar("T")
 NOTABLE_LEVERAGE = 0.01  # on average
 
 
 @dataclass(frozen=True)
-class Linearised:
+class EstimatingEquations:
     """How some rows' weights or scores depend on first-stage parameters p, which make a sum of equations zero."""
 
     equations: Callable[[Array], Array]  # each row's, times a matrix
@@ -27,7 +27,7 @@ class Linearised:
     leverage: Callable[[Array], Array] | None = None  # each row's hold on its own weight, from the Jacobian's inverse
 
     @classmethod
-    def of(cls, equations: Matrix, gradient: Matrix, jacobian: Callable[[], Array]) -> "Linearised":
+    def from_matrices(cls, equations: Matrix, gradient: Matrix, jacobian: Callable[[], Array]) -> "EstimatingEquations":
         return cls(lambda loadings: equations @ loadings, lambda values: gradient.T @ values, jacobian)
 
 
@@ -48,7 +48,7 @@ class Weighting(Protocol):
 
     def weights(self, rows: Rows) -> Array: ...
 
-    def linearise(self, rows: Rows) -> Linearised: ...
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations: ...
 
     def refit(self, replicates: Sample) -> Sample:
         """The replicates that could be weighted, with their weights."""
@@ -73,7 +73,7 @@ def _cluster_rows(sample: Sample, chunks: Chunks[T], scores: Callable[[T], tuple
 class Sandwich:
     sample: Sample
     weighting: Weighting | None = None
-    stretches: bool = True  # allow for the rows that balancing fits closely, as a jackknife would
+    hc3: bool = True  # allow for the rows that balancing fits closely, as a jackknife would
 
     def root(self, influence: Callable[[Rows], Array]) -> Array:
         """A root of the covariance of some statistics, from their derivatives by the log of each row's mass."""
@@ -81,24 +81,24 @@ class Sandwich:
         if weighting is None:
             return influence_root(sample, sample.chunks, lambda rows: (rows.unit, influence(rows)))
 
-        def derivatives(chunk: tuple[Array, Array, Linearised]) -> tuple[Array, Array]:
+        def derivatives(chunk: tuple[Array, Array, EstimatingEquations]) -> tuple[Array, Array]:
             _, direct, weights = chunk
             return weights.response(direct), weights.jacobian()
 
         chunks = sample.chunks.map(
-            lambda rows: (rows.unit, influence(rows), weighting.linearise(rows)),
+            lambda rows: (rows.unit, influence(rows), weighting.estimating_equations(rows)),
             cells=len(sample) * (100 + 2 * sample.linear_width),
         )
         response, jacobian = chunks.total(derivatives)
         loadings, inverse = first_stage_loadings(response, jacobian), None
-        if self.stretches and len(jacobian) > NOTABLE_LEVERAGE * sample.effective_sizes()[1]:
+        if self.hc3 and len(jacobian) > NOTABLE_LEVERAGE * sample.effective_sizes()[1]:
             inverse = first_stage_loadings(np.eye(len(jacobian)), jacobian)
 
-        def complete(chunk: tuple[Array, Array, Linearised]) -> tuple[Array, Array]:
+        def complete(chunk: tuple[Array, Array, EstimatingEquations]) -> tuple[Array, Array]:
             unit, direct, weights = chunk
             values = direct - weights.equations(loadings)
             if inverse is not None and weights.leverage:
-                values = stretched(values, np.maximum(weights.leverage(inverse), 0)[:, None])
+                values = hc3(values, np.maximum(weights.leverage(inverse), 0)[:, None])
             return unit, values
 
         return influence_root(sample, chunks, complete)

@@ -7,7 +7,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.inference.clusters import cluster_sums
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class Fitted(NamedTuple):
 
     def left_out(self, shifts: Array | None) -> Array:
         """The residuals, as if each row and its cluster had been left out."""
-        residuals = stretched(self.residuals, self.leverage)
+        residuals = hc3(self.residuals, self.leverage)
         return residuals if shifts is None else residuals + self.gradient * shifts[self.unit]
 
 
@@ -44,7 +44,7 @@ def cluster_shifts(sample: Sample, chunks: Chunks[T], fitted: Callable[[T], Fitt
     sums = cluster_sums(chunks, weighted)
     total, columns = sums[:, 0] + 1e-300, sums[:, 3:]
     leverage = beyond_even_share(np.vecdot(columns @ inverse, columns) / total, sample)
-    return (stretched(sums[:, 1], leverage) - sums[:, 2]) / total
+    return (hc3(sums[:, 1], leverage) - sums[:, 2]) / total
 
 
 def beyond_even_share(leverage: Array, sample: Sample) -> Array:
@@ -52,5 +52,5 @@ def beyond_even_share(leverage: Array, sample: Sample) -> Array:
     return 1 - (1 - leverage) / (1 - 1 / sample.units)
 
 
-def stretched(residuals: Array, leverage: Array) -> Array:
+def hc3(residuals: Array, leverage: Array) -> Array:
     return residuals / (1 - np.minimum(leverage, MOST_LEVERAGE))

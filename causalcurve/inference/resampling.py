@@ -10,11 +10,11 @@ import numpy as np
 
 from causalcurve.core import keyed
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Estimate, Shape, Stacked, Tabulated
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
 from causalcurve.core.threads import SMALL_ROWS, one_thread
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, warn
+from causalcurve.inference.fitted import CurveFunction, FittedCurve, Stacked, Tabulated
 from causalcurve.progress import progress_bar
 
 BATCH_CELLS = 2**23
@@ -27,19 +27,19 @@ FAILURES_REFUSED = 0.25
 class Replicates:
     """Refitted curves. As a shape, they are a root of the bootstrap covariance."""
 
-    curves: Shape
+    curves: CurveFunction
     count: int
     failed: int
     units: int
 
-    def __call__(self, at: Array, order: int) -> Array:
-        values = self.curves(at, order)
+    def __call__(self, at: Array, deriv: int) -> Array:
+        values = self.curves(at, deriv)
         # Exponential weights understate the variance of a mean of G units by (G - 1) / (G + 1).
         scale = np.sqrt((self.units + 1) / (self.units - 1) / (self.count - 1))
         return (values - values.mean(axis=0)) * scale
 
 
-def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, workers: int, shown: bool) -> Replicates:
+def bootstrap(sample: Sample, estimate: FittedCurve, count: int, seed: int, *, workers: int, shown: bool) -> Replicates:
     from joblib import Parallel, delayed
 
     plan = estimate.resampling
@@ -66,14 +66,14 @@ def bootstrap(sample: Sample, estimate: Estimate, count: int, seed: int, *, work
     return Replicates(curves, succeeded, count - succeeded, sample.units)
 
 
-def _refit_batch(sample: Sample, refit: Callable[[Sample], Shape], seed: int, batch: range) -> Shape:
+def _refit_batch(sample: Sample, refit: Callable[[Sample], CurveFunction], seed: int, batch: range) -> CurveFunction:
     # Unlike draws with replacement, exponential weights never lose a rare category or put one row in two folds.
     def weights(rows: Rows) -> Array:
         keys = rows.unit if sample.shared_units is None else sample.shared_units[rows.unit]
         return np.array([-np.log(keyed.uniform(keys, seed, 2, number)) for number in batch]) * rows.weight
 
     drawn = sample.assign(weight=weights)
-    means = drawn.narrow().chunks.total(lambda rows: rows.weight.sum(axis=1, keepdims=True)) / len(sample)
+    means = drawn.drop_covariates().chunks.total(lambda rows: rows.weight.sum(axis=1, keepdims=True)) / len(sample)
     return refit(drawn.assign(weight=lambda rows: rows.weight / means))
 
 
@@ -98,8 +98,8 @@ def reweigh_each(replicates: Sample, weigh: Callable[[Sample], Array | None]) ->
     return solved.assign(balancing=lambda rows: weights[:, rows.position])
 
 
-def refit_each(fit: Callable[[Sample], Shape], replicates: Sample) -> Shape:
-    """`Estimate.refit` for a fit that takes one replicate at a time. Only a table of each curve is kept."""
+def refit_each(fit: Callable[[Sample], CurveFunction], replicates: Sample) -> CurveFunction:
+    """`FittedCurve.refit` for a fit that takes one replicate at a time. Only a table of each curve is kept."""
     nodes = replicates.doses.nodes()
     tables, failure = [], ""
     for number in range(replicates.rows.replicates):

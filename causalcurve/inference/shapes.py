@@ -32,10 +32,10 @@ def departures(curves: Array, doses: Array, terms: int) -> Array:
     return scaled - scaled @ basis @ basis.T
 
 
-def quadratic_tail(statistic: float, root: Array, freedom: float) -> float:
+def quadratic_tail(statistic: float, root: Array, df_resid: float) -> float:
     """The chance that a vector with covariance root'root has a greater squared length.
 
-    That length is a weighted sum of chi-squares, over one of `freedom` degrees for the estimated covariance. Its
+    That length is a weighted sum of chi-squares, over one of `df_resid` degrees for the estimated covariance. Its
     generating function is inverted along a ray from the saddlepoint, on which the integrand barely oscillates.
     """
     variances = np.linalg.eigvalsh(root.T @ root if len(root) > root.shape[1] else root @ root.T)
@@ -45,7 +45,7 @@ def quadratic_tail(statistic: float, root: Array, freedom: float) -> float:
 
     def cumulants(at: Array) -> Array:
         mixture = np.log1p(-2 * at[:, None] * variances).sum(axis=1)
-        return -(mixture + freedom * np.log1p(2 * at * statistic / freedom)) / 2
+        return -(mixture + df_resid * np.log1p(2 * at * statistic / df_resid)) / 2
 
     candidates = 0.5 / (1 + np.exp(np.linspace(-14, 8, 111)))
     saddle = candidates[np.argmin(cumulants(candidates) - np.log(candidates))]
@@ -57,7 +57,7 @@ def quadratic_tail(statistic: float, root: Array, freedom: float) -> float:
     return float(np.clip(integrand.imag.sum() * tilt / 3 / np.pi, 0, 1))
 
 
-def stretches(doses: Array, margin: Array, joined: Array) -> list[tuple[float, float]]:
+def intervals_where(doses: Array, margin: Array, joined: Array) -> list[tuple[float, float]]:
     """The intervals on which `margin` is not negative. Between doses that are `joined`, it is interpolated."""
     inside = margin >= 0
     linked = joined & inside[:-1] & inside[1:]

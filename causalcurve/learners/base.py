@@ -10,8 +10,8 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Family
 from causalcurve.core.keyed import Folds
-from causalcurve.core.rows import is_drawn
 from causalcurve.core.scale import Scale
+from causalcurve.data.rows import is_drawn
 from causalcurve.options import Options
 
 
@@ -48,9 +48,9 @@ class Training:
         return self.seed % 2**32
 
     def scale(self, values: Array) -> Scale:
-        """A constant column gets an infinite spread, which standardises it to zero."""
-        scale = Scale.of(Chunks([(values, self.weight)]))
-        return Scale(scale.centre, np.where(scale.spread > 1e-13 * np.abs(scale.centre), scale.spread, np.inf))
+        """A constant column gets an infinite sd, which standardises it to zero."""
+        scale = Scale.from_chunks(Chunks([(values, self.weight)]))
+        return Scale(scale.centre, np.where(scale.sd > 1e-13 * np.abs(scale.centre), scale.sd, np.inf))
 
     def at_most(self, rows: int) -> "Training":
         """A random subsample, where there are more rows than a learner can use."""
@@ -75,7 +75,7 @@ class Model(ABC):
     @abstractmethod
     def predict(self, dose: Array | None, covariates: Array) -> Array: ...
 
-    def curves(self, covariates: Array, at: Array, order: int = 0) -> Array:
+    def curves(self, covariates: Array, at: Array, deriv: int = 0) -> Array:
         """Each row's prediction at each dose."""
         return np.column_stack([self.predict(np.full(len(covariates), dose), covariates) for dose in at])
 

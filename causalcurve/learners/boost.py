@@ -61,7 +61,7 @@ class BooST(Learner):
         # One row a variable, with the dose last.
         inputs = np.empty((len(scale.centre) + has_dose, len(training)), dtype=np.float32)
         for variable, column in enumerate(training.covariates.T):
-            inputs[variable] = (column - scale.centre[variable]) / scale.spread[variable]
+            inputs[variable] = (column - scale.centre[variable]) / scale.sd[variable]
         if dose_scale:
             inputs[-1] = dose_scale(np.asarray(training.dose))
 
@@ -88,7 +88,7 @@ class BooST(Learner):
             leaves += [[2 * len(splits) + side for side in path] for path in paths]
             splits += tree
             values.extend(fitted)
-        dictionary = _Leaves.of(splits, leaves, scale, dose_scale)
+        dictionary = _Leaves.from_trees(splits, leaves, scale, dose_scale)
         return ProductModel(dictionary, np.array(values) * target_scale.unit, target_scale.centre)
 
 
@@ -157,7 +157,9 @@ class _Leaves:
     dose_scale: Scale | None
 
     @classmethod
-    def of(cls, splits: list[Split], leaves: list[list[int]], scale: Scale, dose_scale: Scale | None) -> "_Leaves":
+    def from_trees(
+        cls, splits: list[Split], leaves: list[list[int]], scale: Scale, dose_scale: Scale | None
+    ) -> "_Leaves":
         variable, threshold, steepness = np.reshape(splits, (-1, 3)).T[..., None]
         depth = max(map(len, leaves), default=1)
         sides = np.array([path + [-1] * (depth - len(path)) for path in leaves], dtype=int).reshape(-1, depth)
@@ -183,11 +185,11 @@ class _Leaves:
     def of_covariates(self, covariates: Array) -> Array:
         return multiply_rows(self._table(self.scale(covariates).T[self.variable]), self.covariate_sides)
 
-    def of_dose(self, dose: Array, order: int) -> Array:
+    def of_dose(self, dose: Array, deriv: int) -> Array:
         assert self.dose_scale
         table = self._table(self.dose_scale(dose))
         shares = multiply_rows(table, self.dose_sides)
-        if not order:
+        if not deriv:
             return shares
-        signed = np.r_[(self.steepness * [1, -1]).ravel(), 0] / self.dose_scale.spread
+        signed = np.r_[(self.steepness * [1, -1]).ravel(), 0] / self.dose_scale.sd
         return shares * (signed[:, None] * (1 - table))[self.dose_sides].sum(axis=1)

@@ -32,10 +32,10 @@ class _Tensor:
     scale: Scale
     products: Sequence[Product]
 
-    def of_dose(self, dose: Array, order: int) -> Array:
+    def of_dose(self, dose: Array, deriv: int) -> Array:
         assert self.dose_scale
         degrees, index = np.unique([dict(product).get(-1, 0) for product in self.products], return_inverse=True)
-        return self.function(self.dose_scale(dose), degrees[:, None], order)[index] / self.dose_scale.spread**order
+        return self.function(self.dose_scale(dose), degrees[:, None], deriv)[index] / self.dose_scale.sd**deriv
 
     def of_covariates(self, covariates: Array) -> Array:
         lists = [[factor for factor in product if factor[0] >= 0] for product in self.products]
@@ -47,16 +47,16 @@ class _Tensor:
         return multiply_rows(table, np.array(factors, dtype=int).reshape(-1, depth))
 
 
-def _power(values: Array, degrees: Array, order: int) -> Array:
+def _power(values: Array, degrees: Array, deriv: int) -> Array:
     powers = np.ones(np.broadcast_shapes(values.shape, degrees.shape))
-    for step in range(order, int(degrees.max(initial=0))):
+    for step in range(deriv, int(degrees.max(initial=0))):
         np.multiply(powers, values, out=powers, where=degrees > step)
-    return powers * degrees if order else powers
+    return powers * degrees if deriv else powers
 
 
-def _cosine(values: Array, degrees: Array, order: int) -> Array:
+def _cosine(values: Array, degrees: Array, deriv: int) -> Array:
     angle = np.pi * degrees * np.clip(values, 0, 1)
-    return -np.pi * degrees * np.sin(angle) if order else np.cos(angle)
+    return -np.pi * degrees * np.sin(angle) if deriv else np.cos(angle)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,19 +89,19 @@ class _DictionaryLasso(Learner):
         training = training.at_most(MOST_WORK // size**2)
         target_scale = training.scale(training.target)
         if training.target.ndim > 1:  # several targets are already free of units, and share one penalty
-            target_scale = replace(target_scale, spread=np.ones(1))
+            target_scale = replace(target_scale, sd=np.ones(1))
         grams = np.array([_gram(training, fold, dictionary, target_scale) for fold in range(training.folds)])
         grams = np.concatenate([grams.sum(axis=0) - grams, grams.sum(axis=0, keepdims=True)])
         means = grams[:, 0, 1:] / grams[:, :1, 0]
         covariances = grams[:, 1:, 1:] / grams[:, :1, :1] - means[:, :, None] * means[:, None]
-        spread = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0))
-        spread = np.where(spread > 1e-6, spread if self._standardised else 1, np.inf)
-        spread[:, size:] = 1
-        covariances /= spread[:, :, None] * spread[:, None]
+        sd = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0))
+        sd = np.where(sd > 1e-6, sd if self._standardised else 1, np.inf)
+        sd[:, size:] = 1
+        covariances /= sd[:, :, None] * sd[:, None]
 
         def held_out_error(column: int, slopes: Array) -> float:
             used = np.flatnonzero(slopes.any(axis=0))
-            residual = np.column_stack([-slopes[:, used] / spread[:, used], np.ones(len(slopes))])[:-1]
+            residual = np.column_stack([-slopes[:, used] / sd[:, used], np.ones(len(slopes))])[:-1]
             index = np.r_[used, column]
             residual = np.column_stack([-np.vecdot(residual, means[:-1, index]), residual])
             blocks = grams[:, np.r_[0, index + 1][:, None], np.r_[0, index + 1]]
@@ -110,10 +110,10 @@ class _DictionaryLasso(Learner):
         inner = np.ascontiguousarray(covariances[:, :size, :size])
         slopes = [
             tuned_lasso(inner, covariances[:, :size, column], self.penalty, partial(held_out_error, column))
-            for column in range(size, spread.shape[1])
+            for column in range(size, sd.shape[1])
         ]
         models: list[Model] = []
-        for fitted, mean in zip(np.stack(slopes, axis=-1) / spread[:, :size, None], means, strict=True):
+        for fitted, mean in zip(np.stack(slopes, axis=-1) / sd[:, :size, None], means, strict=True):
             used = np.flatnonzero(fitted.any(axis=1))
             intercept = target_scale.undo((mean[size:] - mean[:size] @ fitted).reshape(training.target.shape[1:]))
             coefficients = fitted[used].reshape(len(used), *training.target.shape[1:]) * target_scale.unit
@@ -159,7 +159,7 @@ class Lasso(_DictionaryLasso):
 
     def _dictionary(self, training: Training, curved: Sequence[bool]) -> _Tensor:
         products: list[Product] = [
-            ((j, degree),) for j, bends in enumerate(curved) for degree in range(1, 2 + 2 * bends)
+            ((j, degree),) for j, hinges in enumerate(curved) for degree in range(1, 2 + 2 * hinges)
         ]
         if training.dose is None:
             return _Tensor(_power, None, training.scale(training.covariates), products)
@@ -194,14 +194,14 @@ class Sieve(_DictionaryLasso):
             check_whole("size", self.size, 1, MOST_TERMS)
 
     def _dictionary(self, training: Training, curved: Sequence[bool]) -> _Tensor:
-        bends = ({} if training.dose is None else {-1: True}) | dict(enumerate(curved))
-        size = self.size or min(50 * len(bends), 2000)
+        hinges = ({} if training.dose is None else {-1: True}) | dict(enumerate(curved))
+        size = self.size or min(50 * len(hinges), 2000)
         products = (
             tuple(zip(variables, degrees, strict=True))
             for total in range(2, size + 2)
             for degrees in _degrees(total)
-            for variables in itertools.combinations(bends, len(degrees))
-            if all(degree == 1 or bends[variable] for variable, degree in zip(variables, degrees, strict=True))
+            for variables in itertools.combinations(hinges, len(degrees))
+            if all(degree == 1 or hinges[variable] for variable, degree in zip(variables, degrees, strict=True))
         )
         dose_scale = None if training.dose is None else _unit_scale(training.dose)
         return _Tensor(_cosine, dose_scale, _unit_scale(training.covariates), list(itertools.islice(products, size)))

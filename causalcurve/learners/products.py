@@ -14,7 +14,7 @@ CELLS = 2**19
 class Dictionary(Protocol):
     """Each method gives a row for each product."""
 
-    def of_dose(self, dose: Array, order: int) -> Array: ...
+    def of_dose(self, dose: Array, deriv: int) -> Array: ...
 
     def of_covariates(self, covariates: Array) -> Array: ...
 
@@ -47,10 +47,10 @@ class ProductModel(Model):
         ]
         return self.intercept + np.concatenate(parts)
 
-    def curves(self, covariates: Array, at: Array, order: int = 0) -> Array:
-        loadings = self.coefficients[:, None] * self.dictionary.of_dose(at, order)
+    def curves(self, covariates: Array, at: Array, deriv: int = 0) -> Array:
+        loadings = self.coefficients[:, None] * self.dictionary.of_dose(at, deriv)
         parts = [self.dictionary.of_covariates(covariates[rows]).T @ loadings for rows in self._slices(covariates)]
-        return (1 - order) * self.intercept + np.concatenate(parts)
+        return (1 - deriv) * self.intercept + np.concatenate(parts)
 
     def _slices(self, covariates: Array) -> list[slice]:
         size = CELLS // (1 + len(self.coefficients))

@@ -32,7 +32,7 @@ class _Fitted(Model):
         predicted = np.asarray(self.estimator.predict(self.inputs(inputs) if self.inputs else inputs), dtype=float)
         return self.target.undo(predicted) if self.target else predicted
 
-    def curves(self, covariates: Array, at: Array, order: int = 0) -> Array:
+    def curves(self, covariates: Array, at: Array, deriv: int = 0) -> Array:
         """Several doses a call, since a call has a large fixed cost."""
         batches = np.array_split(at, min(len(at), 1 + len(at) * covariates.size // PREDICTED_CELLS))
         parts = [self.predict(doses.repeat(len(covariates)), np.tile(covariates, (len(doses), 1))) for doses in batches]

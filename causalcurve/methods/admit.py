@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.methods.base import Run
 from causalcurve.methods.network import NetworkMethod
 from causalcurve.options import check_between, check_choice, check_whole
@@ -102,14 +102,14 @@ class ADMIT(NetworkMethod, name="admit"):
         if self.published and (self.sparsity or self.rank != ADMIT.rank):
             raise CausalCurveError("The published layers have no sparsity or rank. Leave them out, or use ADMIT().")
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         return (self._published if self.published else self._low_rank)(sample, run)
 
     def _objective(self, sample: Sample) -> dict[str, Any]:
         shared = {name: getattr(self, name) for name in ("width", "bins", "mmd", "outcome_gradient")}
         return shared | {"family": sample.family.name}
 
-    def _published(self, sample: Sample, run: Run) -> Estimate:
+    def _published(self, sample: Sample, run: Run) -> FittedCurve:
         from causalcurve.neural import encoding, recipe
         from causalcurve.neural.admit import Published
         from causalcurve.neural.optimisers import Adam
@@ -121,10 +121,10 @@ class ADMIT(NetworkMethod, name="admit"):
         stage = Stage([Move("all", network.loss, Adam(self.learning_rate))], steps, size, by_epoch=True)
         bound = PAPER_BOUND if self.reweighting is None else self.reweighting
         plan = recipe.Recipe(network, coding, [stage], self.device, run.seed, (bound,))
-        found = recipe.estimate(sample, plan, members=self.members, refits=self.refits, shown=run.progress)
+        found = recipe.fit(sample, plan, members=self.members, refits=self.refits, shown=run.progress)
         return replace(found, facts={"Layers": "as published"} | found.facts)
 
-    def _low_rank(self, sample: Sample, run: Run) -> Estimate:
+    def _low_rank(self, sample: Sample, run: Run) -> FittedCurve:
         from causalcurve.neural import encoding, recipe, tuning
         from causalcurve.neural.device import working_on
         from causalcurve.neural.ensemble import build_table
@@ -141,7 +141,7 @@ class ADMIT(NetworkMethod, name="admit"):
             inputs=coding.inputs,
             rank=self.rank,
             components=coding.components,
-            piles=len(coding.piles),
+            mass_points=len(coding.mass_points),
             offset=float(type(sample.family)().link(mean)),
             kernel_rows=max(min(size // 2, 512), 10),
             kernel_variance=coding.total_variance,
@@ -161,7 +161,7 @@ class ADMIT(NetworkMethod, name="admit"):
         plan = recipe.Recipe(
             network, coding, [final], self.device, run.seed, (choice.bound, RELAXED * choice.strength), choice.state
         )
-        found = recipe.estimate(sample, plan, members=self.members, refits=self.refits, shown=run.progress, table=table)
+        found = recipe.fit(sample, plan, members=self.members, refits=self.refits, shown=run.progress, table=table)
         chosen = " (by held-out loss)" if len(bounds) * len(strengths) > 1 else ""
         settings = f"sparsity {choice.strength / unit:.3g}, reweighting {choice.bound:g}{chosen}"
         history = recipe.in_sequence([choice.history, found.history])

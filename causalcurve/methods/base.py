@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.options import Options
 
 METHODS: dict[str, type["Method"]] = {}
@@ -37,4 +37,4 @@ class Method(Options, ABC):
         return False
 
     @abstractmethod
-    def estimate(self, sample: Sample, run: Run) -> Estimate: ...
+    def fit(self, sample: Sample, run: Run) -> FittedCurve: ...

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.influence import Linearised, Weighting
+from causalcurve.inference.influence import EstimatingEquations, Weighting
 from causalcurve.methods.weighted import WeightingMethod
 
 
@@ -59,9 +59,9 @@ class _Cut:
     def weights(self, rows: Rows) -> Array:
         return np.minimum(self.inner.weights(rows), self.cut) / self.mean
 
-    def linearise(self, rows: Rows) -> Linearised:
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations:
         uncut = self.inner.weights(rows)
-        linear = self.inner.linearise(replace(rows, balancing=uncut))
+        linear = self.inner.estimating_equations(replace(rows, balancing=uncut))
         return replace(linear, response=lambda values: linear.response(values * (uncut < self.cut)[:, None]))
 
     def refit(self, replicates: Sample) -> Sample:

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from causalcurve.core.estimate import Estimate, Resampling, Shape
 from causalcurve.core.keyed import Folds
-from causalcurve.core.sample import Sample
-from causalcurve.core.warp import Warp
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
+from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
 from causalcurve.learners.base import Learner, Training
-from causalcurve.learners.crossfit import CrossFit, held_out_residuals, outcome_training
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
+from causalcurve.nuisance.crossfit import CrossFit, held_out_residuals, outcome_training
+from causalcurve.nuisance.kernel_density import DENSITIES
+from causalcurve.nuisance.kernel_score import KernelScore
 from causalcurve.options import check_between, check_choice, check_whole
-from causalcurve.propensity.kernel import DENSITIES
-from causalcurve.propensity.kernel_score import KernelScore
 
 UNDERSMOOTHING = {"optimal": 1, "undersmoothed": 0.8}
 PILOT = 3  # times the rule of thumb; the bias is judged between this and twice it
@@ -47,8 +47,8 @@ class ColangeloLee(Method, name="dml"):
     density_learner
         A learner for the density, if it is not to be ``learner``.
     guard
-        Floor tiny densities, scale the weights to mean 1, widen a kernel that holds almost no rows, keep a pile at
-        either end to itself, and, unless ``bandwidth`` is a number, smooth a skewed dose on the log scale.
+        Floor tiny densities, scale the weights to mean 1, widen a kernel that holds almost no rows, keep each mass point
+        to itself, and, unless ``bandwidth`` is a number, smooth a skewed dose on the log scale.
     residuals
         Take each residual at the row's ``"own"`` dose or, as the paper does, at the ``"target"`` dose, which adds
         smoothing bias.
@@ -96,13 +96,15 @@ class ColangeloLee(Method, name="dml"):
     def absorbs_effects(self, sample: Sample) -> bool:
         return self.guard or sample.clustered  # the paper's recipe has neither
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         outcome = self._fit_outcome(sample, run)
-        warp = Warp.evening(sample) if self.guard and isinstance(self.bandwidth, str) else Warp.none(sample)
-        bandwidth = self._bandwidth(sample, outcome, warp, run.seed)
-        score = self._score(sample, outcome, warp, bandwidth, run.seed)
-        width = bandwidth / warp.slope(sample.doses.quantile([0.5])).item()
-        where = f" at the median, and even in the {warp.name}" * (not warp.is_none)
+        transform = (
+            Transform.symmetrising(sample) if self.guard and isinstance(self.bandwidth, str) else Transform.none(sample)
+        )
+        bandwidth = self._bandwidth(sample, outcome, transform, run.seed)
+        score = self._score(sample, outcome, transform, bandwidth, run.seed)
+        width = bandwidth / transform.slope(sample.doses.quantile([0.5])).item()
+        where = f" at the median, and even in the {transform.name}" * (not transform.is_none)
         facts = {
             "Outcome model": outcome.describe(self.learner),
             "Density": self._density,
@@ -110,13 +112,13 @@ class ColangeloLee(Method, name="dml"):
         }
         if self.guard:
             facts["Density guard"] = f"acted on {score.floored_share():.1%} of the rows near the central doses"
-        return Estimate(
+        return FittedCurve(
             curve=score.differenced(score.values),
-            spread=score.differenced(score.spread),
-            refit=partial(refit_each, partial(self._curve, warp, bandwidth, run.seed)),
+            influence=score.differenced(score.influence),
+            refit=partial(refit_each, partial(self._curve, transform, bandwidth, run.seed)),
             resampling=Resampling(batch=2),
-            freedom=sample.freedom(1),
-            piles=score.piles,
+            df_resid=sample.df_resid(1),
+            mass_points=score.mass_points,
             sampling_only=self.residuals == "target" or not self.guard,
             model=outcome.average,
             residuals=partial(held_out_residuals, as_learner(self.learner), run.seed, (sample, outcome)),
@@ -138,30 +140,32 @@ class ColangeloLee(Method, name="dml"):
         return replace(training, fold=dealt[training.unit], dealt=dealt)
 
     def _fit_outcome(self, sample: Sample, run: Run) -> CrossFit:
-        return CrossFit.of(as_learner(self.learner), self._training(sample, run.seed), self.folds, run.progress)
+        return CrossFit.fit(as_learner(self.learner), self._training(sample, run.seed), self.folds, run.progress)
 
-    def _score(self, sample: Sample, outcome: CrossFit, warp: Warp, bandwidth: float, seed: int) -> KernelScore:
-        warped = warp.applied(sample)
-        training = self._training(warped, seed)
-        density = DENSITIES[self._density](warped, training, self._density_learner(), self.folds, bandwidth)
+    def _score(
+        self, sample: Sample, outcome: CrossFit, transform: Transform, bandwidth: float, seed: int
+    ) -> KernelScore:
+        transformed = transform.applied(sample)
+        training = self._training(transformed, seed)
+        density = DENSITIES[self._density](transformed, training, self._density_learner(), self.folds, bandwidth)
         own = sample.chunks.stack(outcome.predict) if self.residuals == "own" else None
-        return KernelScore(sample, outcome, own, warp, density, bandwidth, self.guard)
+        return KernelScore(sample, outcome, own, transform, density, bandwidth, self.guard)
 
-    def _curve(self, warp: Warp, bandwidth: float, seed: int, sample: Sample) -> Shape:
-        score = self._score(sample, self._fit_outcome(sample, Run(seed)), warp, bandwidth, seed)
+    def _curve(self, transform: Transform, bandwidth: float, seed: int, sample: Sample) -> CurveFunction:
+        score = self._score(sample, self._fit_outcome(sample, Run(seed)), transform, bandwidth, seed)
         return score.differenced(score.values)
 
-    def _bandwidth(self, sample: Sample, outcome: CrossFit, warp: Warp, seed: int) -> float:
-        """In standard deviations of the warped dose."""
+    def _bandwidth(self, sample: Sample, outcome: CrossFit, transform: Transform, seed: int) -> float:
+        """In standard deviations of the transformed dose."""
         if not isinstance(self.bandwidth, str):
-            return self.bandwidth / float(warp.scale.spread)
+            return self.bandwidth / float(transform.scale.sd)
         rule = len(sample) ** -0.2
         if self.bandwidth == "rule":
             return self.c * rule
         # Bias and variance are pooled over the doses before their ratio is taken, as the bias can cross zero.
         grid, pilot = sample.doses.default_grid(), PILOT * rule
-        narrow, wide = (self._score(sample, outcome, warp, width, seed) for width in (pilot, 2 * pilot))
+        narrow, wide = (self._score(sample, outcome, transform, width, seed) for width in (pilot, 2 * pilot))
         bias = (wide.values(grid) - narrow.values(grid)) / (3 * pilot**2)
-        variance = pilot * np.sum(narrow.spread(grid) ** 2, axis=0)
+        variance = pilot * np.sum(narrow.influence(grid) ** 2, axis=0)
         optimal = (variance.mean() / (4 * np.mean(bias**2) + 1e-300)) ** 0.2
         return UNDERSMOOTHING[self.bandwidth] * min(optimal, 2 * pilot)

@@ -8,17 +8,17 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.estimate import Estimate, Resampling, Shape
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
 from causalcurve.learners.base import Learner
-from causalcurve.learners.crossfit import held_out_residuals
-from causalcurve.learners.scores import ScoredBlock, Scores
-from causalcurve.learners.surface import BasisShape, SurfaceFit
 from causalcurve.methods.base import Method, Run
+from causalcurve.nuisance.crossfit import held_out_residuals
+from causalcurve.nuisance.scores import BalancingScores, ScoredBlock
 from causalcurve.options import check_whole
+from causalcurve.regression.tensor import BasisCurve, TensorRegression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,14 +56,14 @@ class DoublyRobust(Method, name="doubly_robust"):
     def absorbs_effects(self, sample: Sample) -> bool:
         return True
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         learner = as_learner(self.learner)
-        fit, blocks = _Corrected.of(sample, learner, self.folds, run)
-        dose, correction = fit.scores.dose, fit.correction.stretching(sample, blocks)
+        fit, blocks = _Corrected.fit(sample, learner, self.folds, run)
+        dose, correction = fit.scores.dose, fit.correction.leverage_corrected(sample, blocks)
         balancing = fit.implied_weighting(blocks)
         # Where the expected dose all but fixes the dose, their effects cannot be told apart, and intervals must say so.
-        implied = balancing.faded(lines=False)
-        free = implied.unshrunk()
+        implied = balancing.shrunk(lines=False)
+        free = implied.unpenalised()
 
         def influence(block: ScoredBlock) -> tuple[Array, Array]:
             own_curve = block.curves + correction.curves(block) - fit.coefficients
@@ -71,7 +71,7 @@ class DoublyRobust(Method, name="doubly_robust"):
             values = np.hstack([own_curve + weighting.balancing(block) * residuals for weighting in (implied, free)])
             return block.rows.unit, values * (block.rows.weight / len(sample))[:, None]
 
-        spread, free_spread = np.hsplit(influence_root(sample, blocks, influence), 2)
+        root, free_root = np.hsplit(influence_root(sample, blocks, influence), 2)
         free_curve = fit.coefficients + free.averaging @ (free.coefficients - correction.coefficients)
 
         def weigh(block: ScoredBlock) -> Array:
@@ -81,48 +81,48 @@ class DoublyRobust(Method, name="doubly_robust"):
             weighted = replace(sample, rows=replace(sample.rows, balancing=blocks.stack(weigh)))
         else:
             weighted = sample.assign(balancing=lambda rows: weigh(fit.scores.block(fit.scores.predict(rows))))
-        estimate = Estimate(
+        estimate = FittedCurve(
             curve=fit.curve,
-            spread=BasisShape(dose, spread),
-            bias=BasisShape(dose, implied.bias_root()),
+            influence=BasisCurve(dose, root),
+            bias=BasisCurve(dose, implied.bias_root()),
             refit=partial(refit_each, partial(_curve, learner, self.folds, run.seed)),
             resampling=Resampling(batch=2),
-            freedom=sample.freedom(implied.parameters),
+            df_resid=sample.df_resid(implied.parameters),
             link=fit.scores.family,
-            piles=dose.piles,
+            mass_points=dose.mass_points,
             weighted=weighted,
             model=fit.individual_curves,
             facts={"Outcome model": fit.scores.outcome.describe(self.learner)},
             residuals=partial(held_out_residuals, learner, run.seed, (sample, fit.scores.outcome)),
         )
-        shapes = BasisShape(dose, free_curve), BasisShape(dose, free_spread)
-        return replace(estimate, unshrunk=partial(Estimate, *shapes, estimate.refit, estimate.freedom))
+        shapes = BasisCurve(dose, free_curve), BasisCurve(dose, free_root)
+        return replace(estimate, unpenalised=partial(FittedCurve, *shapes, estimate.refit, estimate.df_resid))
 
 
-def _curve(learner: Learner, folds: int, seed: int, sample: Sample) -> Shape:
-    return _Corrected.of(sample, learner, folds, Run(seed))[0].curve
+def _curve(learner: Learner, folds: int, seed: int, sample: Sample) -> CurveFunction:
+    return _Corrected.fit(sample, learner, folds, Run(seed))[0].curve
 
 
 @dataclass(frozen=True, eq=False)
 class _Corrected:
-    scores: Scores
-    correction: SurfaceFit
+    scores: BalancingScores
+    correction: TensorRegression
     coefficients: Array
 
     @classmethod
-    def of(cls, sample: Sample, learner: Learner, folds: int, run: Run) -> tuple["_Corrected", Chunks[ScoredBlock]]:
-        scores = Scores(sample, learner, folds, run.seed, run.progress)
+    def fit(cls, sample: Sample, learner: Learner, folds: int, run: Run) -> tuple["_Corrected", Chunks[ScoredBlock]]:
+        scores = BalancingScores(sample, learner, folds, run.seed, run.progress)
         predicted = sample.chunks.map(scores.predict, cells=len(sample) * scores.dose.size)
         blocks = predicted.map(scores.block, cells=len(sample) * len(scores.surface.cells[0]))
-        correction = SurfaceFit.of(sample, scores.surface, blocks).faded()
+        correction = TensorRegression.fit(sample, scores.surface, blocks).shrunk()
         plug_in = blocks.total(lambda block: block.rows.weight @ block.curves) / len(sample)
         return cls(scores, correction, plug_in + correction.averaging @ correction.coefficients), blocks
 
     @property
-    def curve(self) -> Shape:
-        return BasisShape(self.scores.dose, self.coefficients)
+    def curve(self) -> CurveFunction:
+        return BasisCurve(self.scores.dose, self.coefficients)
 
-    def implied_weighting(self, blocks: Chunks[ScoredBlock]) -> SurfaceFit:
+    def implied_weighting(self, blocks: Chunks[ScoredBlock]) -> TensorRegression:
         """The weights that the outcome model and the correction apply between them.
 
         The residuals show nothing of what the outcome model fitted, though it is uncertain. So the prior is learned
@@ -139,4 +139,4 @@ class _Corrected:
 
     def individual_curves(self, covariates: Array, at: Array) -> Array:
         block = self.scores.new_rows(covariates)
-        return BasisShape(self.scores.dose, block.curves + self.correction.curves(block))(at, 0)
+        return BasisCurve(self.scores.dose, block.curves + self.correction.curves(block))(at, 0)

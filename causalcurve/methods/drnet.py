@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.methods.base import Run
 from causalcurve.methods.network import NetworkMethod
 from causalcurve.methods.vcnet import fit_targeted
@@ -30,7 +30,7 @@ class DRNet(NetworkMethod, name="drnet"):
     title = "DRNet"
     paper_options: ClassVar[dict[str, Any]] = {"published": True, "learning_rate": 0.05}
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         self.refuse_beyond_paper(sample)
         from causalcurve.neural.targeted import IntervalHeads
 

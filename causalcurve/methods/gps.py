@@ -9,17 +9,17 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.estimate import Differenced, Estimate, Shape
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import CurveFunction, Differenced, FittedCurve
 from causalcurve.inference.influence import first_stage_loadings, influence_root
 from causalcurve.inference.resampling import refit_each
-from causalcurve.learners.surface import BasisShape, Block, Surface, SurfaceFit, dose_basis
 from causalcurve.methods.base import Method, Run
+from causalcurve.nuisance.block_balance import block_balance
+from causalcurve.nuisance.dose_choice import Fitter, check_dose_model, fit_dose_model, is_learned
+from causalcurve.nuisance.dose_model import DoseModel
 from causalcurve.options import check_choice
-from causalcurve.propensity.blocks import block_balance
-from causalcurve.propensity.choice import Fitter, check_dose_model, fit_dose_model, is_learned
-from causalcurve.propensity.models import DoseModel
+from causalcurve.regression.tensor import BasisCurve, Block, TensorBasis, TensorRegression, dose_basis
 
 NUDGE = 1e-6
 
@@ -61,27 +61,27 @@ class HiranoImbens(Method, name="gps"):
     def absorbs_effects(self, sample: Sample) -> bool:
         return is_learned(self.dose_model)
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         model, fitter = fit_dose_model(self.dose_model, sample, run.seed)
         surface = _SURFACES[self.surface](sample, model)
-        spread, bias = surface.uncertainty()
+        influence, bias = surface.uncertainty()
         chosen = (
             ", chosen by held-out likelihood" if isinstance(self.dose_model, str) and self.dose_model == "auto" else ""
         )
-        return Estimate(
+        return FittedCurve(
             curve=surface.curve,
-            spread=spread,
+            influence=influence,
             bias=bias,
             refit=partial(refit_each, partial(_curve, fitter, self.surface)),
-            freedom=sample.freedom(surface.parameters),
+            df_resid=sample.df_resid(surface.parameters),
             sampling_only=bias is None,
-            piles=surface.piles,
+            mass_points=surface.mass_points,
             balance=partial(block_balance, sample, model),
             facts={"Dose model": model.name + chosen, "Surface": self.surface},
         )
 
 
-def _curve(fitter: Fitter, surface: str, sample: Sample) -> Shape:
+def _curve(fitter: Fitter, surface: str, sample: Sample) -> CurveFunction:
     return _SURFACES[surface](sample, fitter(sample)).curve
 
 
@@ -91,18 +91,18 @@ def _two_stage_root(
     """`influence` takes the rows' dose parameters as known. Its derivative in them carries the first stage's error."""
 
     def derivatives(rows: Rows) -> tuple[Array, Array]:
-        parameters, first_stage = model.parameters(rows), model.linearise(rows)
+        parameters, first_stage = model.parameters(rows), model.estimating_equations(rows)
         assert first_stage
         base = influence(rows, parameters)
-        location, spread = (influence(rows, parameters + nudge) - base for nudge in NUDGE * np.eye(2))
-        return np.vstack([first_stage.response(location), spread.sum(axis=0)]) / NUDGE, first_stage.jacobian()
+        location, scale = (influence(rows, parameters + nudge) - base for nudge in NUDGE * np.eye(2))
+        return np.vstack([first_stage.response(location), scale.sum(axis=0)]) / NUDGE, first_stage.jacobian()
 
     loadings = np.empty(0)
-    if model.linearise(sample.rows[:1]):
+    if model.estimating_equations(sample.rows[:1]):
         loadings = first_stage_loadings(*chunks.total(derivatives))
 
     def complete(rows: Rows) -> tuple[Array, Array]:
-        values, first_stage = influence(rows, model.parameters(rows)), model.linearise(rows)
+        values, first_stage = influence(rows, model.parameters(rows)), model.estimating_equations(rows)
         return rows.unit, values - first_stage.equations(loadings) if first_stage else values
 
     return influence_root(sample, chunks, complete)
@@ -113,15 +113,15 @@ class _Spline:
 
     def __init__(self, sample: Sample, model: DoseModel) -> None:
         self._sample, self._model = sample, model
-        self._scores = slice(1 + model.spread_varies)
+        self._scores = slice(1 + model.scale_varies)
         scores = sample.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
-        self._surface = Surface(dose_basis(sample), scores, sample.rows.weight)
+        self._surface = TensorBasis(dose_basis(sample), scores, sample.rows.weight)
         cells = len(sample) * len(self._surface.cells[0])
         blocks = sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
-        self._fit = SurfaceFit.of(sample, self._surface, blocks).stretching(sample, blocks)
+        self._fit = TensorRegression.fit(sample, self._surface, blocks).leverage_corrected(sample, blocks)
         self._average = self._fit.averaging @ self._fit.coefficients
-        self.parameters, self.piles = self._fit.parameters, self._surface.dose.piles
-        self.curve = BasisShape(
+        self.parameters, self.mass_points = self._fit.parameters, self._surface.dose.mass_points
+        self.curve = BasisCurve(
             self._surface.dose, self._average + sample.outcome_scale.centre * np.eye(len(self._average))[0]
         )
 
@@ -136,16 +136,16 @@ class _Spline:
         values = fit.curves(block) - self._average + fit.balancing(block) * fit.residuals(block, size)[:, None]
         return values * (rows.weight / size)[:, None]
 
-    def uncertainty(self) -> tuple[Shape, Shape]:
+    def uncertainty(self) -> tuple[CurveFunction, CurveFunction]:
         root = _two_stage_root(self._sample, self._sample.chunks, self._model, self._influence)
-        return BasisShape(self._surface.dose, root), BasisShape(self._surface.dose, self._fit.bias_root())
+        return BasisCurve(self._surface.dose, root), BasisCurve(self._surface.dose, self._fit.bias_root())
 
 
 class _Quadratic:
     """The curve at a dose takes each row's density at that dose, and not at the row's own."""
 
     parameters = 6
-    piles = np.empty(0)
+    mass_points = np.empty(0)
 
     def __init__(self, sample: Sample, model: DoseModel) -> None:
         self._sample, self._model = sample, model
@@ -177,7 +177,7 @@ class _Quadratic:
     def _values(self, at: Array) -> Array:
         return self._sample.outcome_scale.centre + self._coefficients @ self._mean_terms(at)
 
-    def _spread(self, at: Array) -> Array:
+    def _root(self, at: Array) -> Array:
         sample, mean_terms, slopes = self._sample, self._mean_terms(at), self._coefficients
         loadings, mean = self._inverse @ mean_terms, slopes[3:] @ mean_terms[3:]
         linear, square = (slopes[3] + slopes[5] * sample.dose_scale(at)) / self._typical, slopes[4] / self._typical**2
@@ -194,8 +194,8 @@ class _Quadratic:
 
         return _two_stage_root(sample, sample.chunks_for(len(at)), self._model, influence)
 
-    def uncertainty(self) -> tuple[Shape, None]:
-        return Differenced.over(self._sample, self._spread, 1e-3), None
+    def uncertainty(self) -> tuple[CurveFunction, None]:
+        return Differenced.over(self._sample, self._root, 1e-3), None
 
 
 def _terms(dose: Array, score: Array, square: Array) -> Array:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from causalcurve.balancing.ratio import mixture_ratio, textbook_ratio
-from causalcurve.core.linear import LinearDesign
-from causalcurve.core.sample import Sample
-from causalcurve.core.warp import Warp
+from causalcurve.data.linear import LinearDesign
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.weighted import WeightingMethod
 from causalcurve.options import check_choice
@@ -24,7 +24,7 @@ class IPW(WeightingMethod, name="ipw"):
     numerator
         ``"mixture"`` is the average of the rows' densities, as in WeightIt. ``"normal"`` is one normal density.
     transform
-        Model a skewed dose by its logarithm, and draw wild doses in. If false, the dose is taken as it is.
+        Model a skewed dose by its logarithm, and draw outlying doses in. If false, the dose is taken as it is.
     smoother
         As in `EntropyBalancing`.
 
@@ -44,11 +44,17 @@ class IPW(WeightingMethod, name="ipw"):
         check_choice("numerator", self.numerator, _RATIOS)
 
     def weigh(self, sample: Sample) -> Weighting:
-        return _RATIOS[self.numerator](sample, LinearDesign.of(sample), self._warp(sample))
+        return _RATIOS[self.numerator](sample, LinearDesign.from_sample(sample), self._transform(sample))
 
     def describe(self, sample: Sample) -> dict[str, str]:
-        return {"Dose model": f"normal and linear for the {self._warp(sample).name}, with a {self.numerator} numerator"}
+        return {
+            "Dose model": f"normal and linear for the {self._transform(sample).name}, with a {self.numerator} numerator"
+        }
 
-    def _warp(self, sample: Sample) -> Warp:
-        """No transformation makes a pile normal."""
-        return Warp.evening(sample) if self.transform and not len(sample.doses.piles) else Warp.none(sample)
+    def _transform(self, sample: Sample) -> Transform:
+        """No transformation makes a mass point normal."""
+        return (
+            Transform.symmetrising(sample)
+            if self.transform and not len(sample.doses.mass_points)
+            else Transform.none(sample)
+        )

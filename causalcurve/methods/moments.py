@@ -8,7 +8,7 @@ from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.divergences import Divergence
 from causalcurve.balancing.programme import Programme
 from causalcurve.balancing.weightings import balance
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.weighted import WeightingMethod
 from causalcurve.options import check_between, check_whole

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.methods.base import Method
 from causalcurve.options import check_between, check_whole
@@ -43,13 +43,13 @@ class NetworkMethod(Method):
 
     def refuse_beyond_paper(self, sample: Sample) -> None:
         """The baselines take what their papers took: a numeric outcome, and no sampling weights."""
-        ledger = sample.ledger
+        meta = sample.meta
         if not sample.family.linear:
             raise CausalCurveError(
-                f"{self.title} takes only numeric outcomes, and {ledger.outcome} is {sample.family.name}. "
+                f"{self.title} takes only numeric outcomes, and {meta.outcome} is {sample.family.name}. "
                 'Use method="admit", which takes binary and count outcomes.'
             )
-        if ledger.weights is not None:
+        if meta.weights is not None:
             raise CausalCurveError(
-                f'{self.title} does not take sampling weights ({ledger.weights}). Use method="admit", which does.'
+                f'{self.title} does not take sampling weights ({meta.weights}). Use method="admit", which does.'
             )

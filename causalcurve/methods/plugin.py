@@ -7,13 +7,20 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import MOST_PREDICTED, Differenced, Estimate, Resampling, Shape, read_sparingly
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import (
+    MOST_PREDICTED,
+    CurveFunction,
+    Differenced,
+    FittedCurve,
+    Resampling,
+    read_sparingly,
+)
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
-from causalcurve.learners.crossfit import CrossFit, held_out_residuals, outcome_training
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
+from causalcurve.nuisance.crossfit import CrossFit, held_out_residuals, outcome_training
 from causalcurve.options import check_whole
 
 MANY_CELLS = 100_000
@@ -55,15 +62,15 @@ class PlugIn(Method, name="plugin"):
     def absorbs_effects(self, sample: Sample) -> bool:
         return True
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         outcome = self._fit(sample, run)
-        return Estimate(
+        return FittedCurve(
             curve=_average(sample, outcome),
-            spread=None,
+            influence=None,
             refit=partial(refit_each, partial(self._curve, Run(run.seed))),
             resampling=Resampling(batch=2, count=50 if len(sample) * len(sample.terms) <= MANY_CELLS else 20),
-            freedom=sample.freedom(1),
-            piles=sample.doses.piles if isinstance(as_learner(self.learner), Stack) else np.empty(0),
+            df_resid=sample.df_resid(1),
+            mass_points=sample.doses.mass_points if isinstance(as_learner(self.learner), Stack) else np.empty(0),
             sampling_only=True,
             model=outcome.average,
             residuals=partial(held_out_residuals, as_learner(self.learner), run.seed, (sample, outcome)),
@@ -71,15 +78,15 @@ class PlugIn(Method, name="plugin"):
         )
 
     def _fit(self, sample: Sample, run: Run) -> CrossFit:
-        return CrossFit.of(
+        return CrossFit.fit(
             as_learner(self.learner), outcome_training(sample, self.folds, run.seed), self.folds, run.progress
         )
 
-    def _curve(self, run: Run, sample: Sample) -> Shape:
+    def _curve(self, run: Run, sample: Sample) -> CurveFunction:
         return _average(sample, self._fit(sample, run))
 
 
-def _average(sample: Sample, outcome: CrossFit) -> Shape:
+def _average(sample: Sample, outcome: CrossFit) -> CurveFunction:
     mean = partial(_mean_curve, sample, outcome)
     return (
         partial(read_sparingly, mean)
@@ -88,6 +95,6 @@ def _average(sample: Sample, outcome: CrossFit) -> Shape:
     )
 
 
-def _mean_curve(sample: Sample, outcome: CrossFit, at: Array, order: int = 0) -> Array:
+def _mean_curve(sample: Sample, outcome: CrossFit, at: Array, deriv: int = 0) -> Array:
     chunks = sample.chunks_for(len(at), cached=False)
-    return chunks.total(lambda rows: rows.weight @ outcome.curves(rows, at, order)) / len(sample)
+    return chunks.total(lambda rows: rows.weight @ outcome.curves(rows, at, deriv)) / len(sample)

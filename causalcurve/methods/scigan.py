@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample
 from causalcurve.core.scale import Scale
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.methods.base import Run
 from causalcurve.methods.network import NetworkMethod
 
@@ -41,7 +41,7 @@ class SCIGAN(NetworkMethod, name="scigan"):
     width: int = 32
     learning_rate: float = 0.02
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         self.refuse_beyond_paper(sample)
         from causalcurve.neural import encoding, recipe
         from causalcurve.neural.adversarial import Adversarial
@@ -60,4 +60,4 @@ class SCIGAN(NetworkMethod, name="scigan"):
             Stage([Move("inference", network.inference_loss, adam)], 2 * rounds, size, annealed=not self.published),
         ]
         plan = recipe.Recipe(network, coding, stages, self.device, run.seed)
-        return recipe.estimate(sample, plan, members=1, refits=self.refits, shown=run.progress)
+        return recipe.fit(sample, plan, members=1, refits=self.refits, shown=run.progress)

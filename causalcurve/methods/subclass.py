@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.doses import Doses
-from causalcurve.core.estimate import Estimate, Shape
-from causalcurve.core.linear import LinearDesign
-from causalcurve.core.sample import Sample
+from causalcurve.core.distribution import Distribution
 from causalcurve.core.scale import Scale
-from causalcurve.core.warp import Warp
+from causalcurve.data.linear import LinearDesign
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError
+from causalcurve.inference.fitted import CurveFunction, FittedCurve
 from causalcurve.inference.resampling import refit_each
 from causalcurve.methods.base import Method, Run
 from causalcurve.options import check_whole
@@ -47,29 +47,37 @@ class Subclassification(Method, name="subclass"):
         check_whole("classes", self.classes, 1, 100)
         check_whole("degree", self.degree, 1, 6)
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         if len(sample) < self.classes * (self.degree + 4):
             raise CausalCurveError(f"{len(sample)} rows are too few for these classes. Use fewer, or a lower degree.")
-        basis = _Polynomial(Warp.evening(sample), sample.doses.piles, min(self.degree, len(sample.doses.values) - 1))
-        curve = partial(self._curve, LinearDesign.of(sample), basis)
-        return Estimate(
+        basis = _Polynomial(
+            Transform.symmetrising(sample), sample.doses.mass_points, min(self.degree, len(sample.doses.values) - 1)
+        )
+        curve = partial(self._curve, LinearDesign.from_sample(sample), basis)
+        return FittedCurve(
             curve=curve(sample),
-            spread=None,
+            influence=None,
             refit=partial(refit_each, curve),
-            freedom=sample.freedom(self.classes * (self.degree + 2)),
-            piles=basis.piles,
+            df_resid=sample.df_resid(self.classes * (self.degree + 2)),
+            mass_points=basis.mass_points,
             sampling_only=True,
-            facts={"Classes": f"{self.classes}, with polynomials of degree {self.degree} in the {basis.warp.name}"},
+            facts={
+                "Classes": f"{self.classes}, with polynomials of degree {self.degree} in the {basis.transform.name}"
+            },
         )
 
-    def _curve(self, design: LinearDesign, basis: "_Polynomial", sample: Sample) -> Shape:
-        slopes, rows = design.regress(sample, basis.warp)[0], sample.rows
+    def _curve(self, design: LinearDesign, basis: "_Polynomial", sample: Sample) -> CurveFunction:
+        slopes, rows = design.regress(sample, basis.transform)[0], sample.rows
         index = sample.chunks.stack(lambda part: design(part.covariates) @ slopes)
-        member = Doses.of(index, rows.weight).quantile(np.arange(1, self.classes) / self.classes).searchsorted(index)
+        member = (
+            Distribution.from_values(index, rows.weight)
+            .quantile(np.arange(1, self.classes) / self.classes)
+            .searchsorted(index)
+        )
         columns = np.column_stack([basis(rows.dose, 0), index, sample.outcome_scale(rows.outcome)])
         overall, coefficients = weighted_gram(columns, rows.weight), np.zeros(columns.shape[1] - 2)
         for number in np.unique(member):
-            # A trace of the whole sample settles what a class's own doses cannot, such as the level of a pile.
+            # A trace of the whole sample settles what a class's own doses cannot, such as the level of a mass point.
             gram = weighted_gram(columns[member == number], rows.weight[member == number]) + 1e-6 * overall
             fitted = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-12)[0]
             fitted[0] += fitted[-1] * gram[0, -2] / gram[0, 0]  # at the class's mean index
@@ -79,16 +87,16 @@ class Subclassification(Method, name="subclass"):
 
 @dataclass(frozen=True, eq=False)
 class _Polynomial:
-    warp: Warp
-    piles: Array
+    transform: Transform
+    mass_points: Array
     degree: int
 
-    def __call__(self, dose: Array, order: int) -> Array:
-        powers = np.polynomial.polynomial.polyvander(self.warp(dose), self.degree)
-        if order:
-            powers = np.roll(powers, 1, axis=1) * np.arange(self.degree + 1) * self.warp.slope(dose)[:, None]
-        return np.column_stack([powers, (dose[:, None] == self.piles) * (1 - order)])
+    def __call__(self, dose: Array, deriv: int) -> Array:
+        powers = np.polynomial.polynomial.polyvander(self.transform(dose), self.degree)
+        if deriv:
+            powers = np.roll(powers, 1, axis=1) * np.arange(self.degree + 1) * self.transform.slope(dose)[:, None]
+        return np.column_stack([powers, (dose[:, None] == self.mass_points) * (1 - deriv)])
 
 
-def _read(basis: _Polynomial, coefficients: Array, scale: Scale, at: Array, order: int) -> Array:
-    return basis(at, order) @ coefficients * scale.spread + (1 - order) * scale.centre
+def _read(basis: _Polynomial, coefficients: Array, scale: Scale, at: Array, deriv: int) -> Array:
+    return basis(at, deriv) @ coefficients * scale.sd + (1 - deriv) * scale.centre

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.inference.influence import Sandwich
 from causalcurve.methods.base import Method, Run
 from causalcurve.smoothers import as_smoother
@@ -35,5 +35,5 @@ class Unadjusted(Method, name="unadjusted"):
     def __post_init__(self) -> None:
         as_smoother(self.smoother)
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         return replace(as_smoother(self.smoother).smooth(sample, Sandwich(sample), run.seed), weighted=sample)

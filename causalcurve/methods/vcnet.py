@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, quoted
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.base import Run
 from causalcurve.methods.network import NetworkMethod
@@ -21,7 +21,7 @@ CORRECTION_RATE = 1e-3
 
 def fit_targeted(
     options: NetworkMethod, kind: type, sample: Sample, run: Run, weighting: Weighting | None = None
-) -> Estimate:
+) -> FittedCurve:
     """Each step moves the network, and then the spline of targeted regularisation."""
     from causalcurve.neural import encoding, recipe
     from causalcurve.neural.optimisers import Adam, Nesterov
@@ -38,7 +38,7 @@ def fit_targeted(
     ]
     stage = Stage(moves, steps, size, annealed=not published, by_epoch=published)
     plan = recipe.Recipe(network, coding, [stage], options.device, run.seed)
-    return recipe.estimate(sample, plan, members=1, refits=options.refits, shown=run.progress, weighting=weighting)
+    return recipe.fit(sample, plan, members=1, refits=options.refits, shown=run.progress, weighting=weighting)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +70,7 @@ class VCNet(NetworkMethod, name="vcnet"):
         if self.balance is not None and not isinstance(self.balance, WeightingMethod):
             raise CausalCurveError(f"balance must be a method such as EntropyBalancing(), not {quoted(self.balance)}.")
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         self.refuse_beyond_paper(sample)
         from causalcurve.neural.targeted import VaryingHead
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from causalcurve.balancing.diagnostics import warn_if_doubtful
-from causalcurve.core.estimate import Estimate, Resampling, Shape, Stacked
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling, Stacked
 from causalcurve.inference.influence import Sandwich, Weighting
 from causalcurve.methods.base import Method, Run
 from causalcurve.smoothers import as_smoother
@@ -39,7 +39,7 @@ class WeightingMethod(Method):
         warn_if_doubtful(weighted, self.promised_balance)
         return weighted, weighting
 
-    def estimate(self, sample: Sample, run: Run) -> Estimate:
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
         weighted, weighting = self.weighted(sample)
         smooth = as_smoother(self.smoother).smooth(weighted, Sandwich(weighted, weighting), run.seed)
         return replace(
@@ -51,6 +51,6 @@ class WeightingMethod(Method):
         )
 
 
-def _refit(weighting: Weighting, smooth: Callable[[Sample], Shape], replicates: Sample) -> Shape:
+def _refit(weighting: Weighting, smooth: Callable[[Sample], CurveFunction], replicates: Sample) -> CurveFunction:
     weighted = weighting.refit(replicates)
     return smooth(weighted) if weighted.rows.replicates else Stacked([])

@@ -16,7 +16,7 @@ KNOTS = np.array([0.33, 0.66])
 POWERS = slice(1, 6)
 WAVES = slice(6, 8)
 LEARNED_FUNCTIONS = 10
-INITIAL_SPREAD = 0.01
+INITIAL_SD = 0.01
 WIDE = 500
 MOST_ROWS_CACHED = 12_000
 
@@ -74,7 +74,7 @@ class Published(Reweighted):
         }
         for name in ("weight hidden", "weight"):
             sizes |= {f"{name} waves": (learned, 2), f"{name} basis": (learned, learned)}
-        layers = [layer(name, *size, INITIAL_SPREAD) for name, size in sizes.items()]
+        layers = [layer(name, *size, INITIAL_SD) for name, size in sizes.items()]
         return {"all": {name: block for blocks in layers for name, block in blocks.items()}}
 
     def features(self, dose: Array) -> Array:

@@ -8,9 +8,9 @@ from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtr
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import Doses
-from causalcurve.core.sample import Sample
+from causalcurve.core.distribution import Distribution
 from causalcurve.core.scale import Scale
+from causalcurve.data.sample import Sample
 
 RESOLUTION = 2.0**-16
 PUBLISHED_SIZES = (0.1, 10)
@@ -28,19 +28,19 @@ def snapped(values: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    warp: Any  # an increasing function from the doses to the unit interval
+    transform: Any  # an increasing function from the doses to the unit interval
     covariate_scale: Scale
     outcome_scale: Scale
-    piles: Array  # doses with a level of their own
+    mass_points: Array  # doses with a level of their own
     projection: Array | None = None
     components: int = 0  # how many of the projection's columns, the first, are principal components
     note: str | None = None  # for the summary
 
     def dose(self, dose: Array) -> Array:
-        """Doses on the unit interval. The piles are -1 and -2."""
-        unit = snapped(self.warp(np.clip(dose, *self.warp.x[[0, -1]])))
-        for number, pile in enumerate(self.piles):
-            unit[dose == pile] = -1 - number
+        """Doses on the unit interval. The mass points are -1 and -2."""
+        unit = snapped(self.transform(np.clip(dose, *self.transform.x[[0, -1]])))
+        for number, mass_point in enumerate(self.mass_points):
+            unit[dose == mass_point] = -1 - number
         return unit
 
     def covariates(self, rows: Array) -> Array:
@@ -65,13 +65,15 @@ class Encoding:
 
 def standard(sample: Sample) -> Encoding:
     """Standardised covariates and outcome, whatever their units."""
-    return Encoding(_spread_out(sample.doses), sample.covariate_scale, _outcome_scale(sample), np.empty(0))
+    return Encoding(_towards_ranks(sample.doses), sample.covariate_scale, _outcome_scale(sample), np.empty(0))
 
 
 def compact(sample: Sample, rng: np.random.Generator) -> Encoding:
-    """As `standard`, with a level for each pile of doses, and with very many covariates cut down to a few."""
-    piles = sample.doses.piles
-    encoding = replace(standard(sample), warp=_spread_out(sample.doses.without(piles)), piles=piles)
+    """As `standard`, with a level for each mass point, and with very many covariates cut down to a few."""
+    mass_points = sample.doses.mass_points
+    encoding = replace(
+        standard(sample), transform=_towards_ranks(sample.doses.without(mass_points)), mass_points=mass_points
+    )
     if len(sample.terms) <= MOST_COLUMNS:
         return encoding
     projection, count = _projection(sample, rng)
@@ -84,7 +86,7 @@ def published(sample: Sample, outcome_scale: Scale | None = None) -> Encoding:
     doses, columns, outcome = sample.doses, sample.covariate_scale, sample.outcome_scale
     least, most = PUBLISHED_SIZES
     sizes = np.hypot(columns.centre, columns.unit)
-    ordinary = outcome.spread >= least and np.hypot(outcome.centre, outcome.spread) <= most
+    ordinary = outcome.sd >= least and np.hypot(outcome.centre, outcome.sd) <= most
     kept = {
         "dose": doses.low >= 0 and doses.high <= 1 and doses.high - doses.low > 0.5,
         "covariates": sizes.max() <= most and np.linalg.norm(sizes) >= least,
@@ -100,8 +102,8 @@ def published(sample: Sample, outcome_scale: Scale | None = None) -> Encoding:
     )
 
 
-def _scale(centre: float, spread: float) -> Scale:
-    return Scale(np.array(float(centre)), np.array(float(spread)))
+def _scale(centre: float, sd: float) -> Scale:
+    return Scale(np.array(float(centre)), np.array(float(sd)))
 
 
 def _outcome_scale(sample: Sample) -> Scale:
@@ -117,12 +119,12 @@ def _linear(low: float, high: float) -> Any:
     return PchipInterpolator([low, high], [0, 1])
 
 
-def _spread_out(doses: Doses) -> Any:
+def _towards_ranks(doses: Distribution) -> Any:
     """Between the dose and its rank: the longer the tails, the nearer the rank, so that they do not take all the room.
 
     Crowded doses are not pulled apart otherwise, since differences between near doses are confounding, not effect.
     """
-    knots = np.unique(np.r_[doses.low, doses.spread_quantiles(np.linspace(0, 1, 9)), doses.high])
+    knots = np.unique(np.r_[doses.low, doses.distinct_quantiles(np.linspace(0, 1, 9)), doses.high])
     position, rank = (knots - knots[0]) / np.ptp(knots), np.linspace(0, 1, len(knots))
     middle_half = np.ptp(np.interp([0.25, 0.75], rank, position))
     share = np.clip(1 - 3 * middle_half, 0, 0.8)
@@ -142,7 +144,7 @@ def _projection(sample: Sample, rng: np.random.Generator) -> tuple[Array, int]:
 
     Also gives the number of components.
     """
-    rows = sample.local(MOST_ROWS_SCREENED)
+    rows = sample.collect(MOST_ROWS_SCREENED)
     root = np.sqrt(rows.weight / rows.weight.sum())[:, None]
     columns = sample.covariate_scale(rows.covariates)
     # Columns whose range is many standard deviations, such as rare words, must not steer the components.

@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline, PchipInterpolator
 from torch import Tensor
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.neural.device import download, upload, working_on
 from causalcurve.neural.encoding import Encoding, snapped
 from causalcurve.neural.network import Network, Parameters, State
@@ -31,23 +31,23 @@ def build_table(sample: Sample, encoding: Encoding, network: Network, device: to
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """Curves known at the nodes and then at the piles, and interpolated with a continuous slope."""
+    """Curves known at the nodes and then at the mass points, and interpolated with a continuous slope."""
 
     encoding: Encoding
     values: Array
     jumps: bool
 
-    def __call__(self, at: Array, order: int) -> Array:
+    def __call__(self, at: Array, deriv: int) -> Array:
         if not len(self.values):
             return np.empty((0, len(at)))
-        warp = self.encoding.warp
+        transform = self.encoding.transform
         spline = (PchipInterpolator if self.jumps else CubicSpline)(NODES, self.values[..., : len(NODES)], axis=-1)
-        inside = np.clip(at, *warp.x[[0, -1]])
-        if order:
-            return spline(warp(inside), 1) * warp(inside, 1)
-        values = spline(warp(inside))
-        for number, pile in enumerate(self.encoding.piles):
-            values[..., at == pile] = self.values[..., len(NODES) + number, None]
+        inside = np.clip(at, *transform.x[[0, -1]])
+        if deriv:
+            return spline(transform(inside), 1) * transform(inside, 1)
+        values = spline(transform(inside))
+        for number, mass_point in enumerate(self.encoding.mass_points):
+            values[..., at == mass_point] = self.values[..., len(NODES) + number, None]
         return values
 
 
@@ -79,7 +79,7 @@ class Ensemble:
     def curves(self, table: Table, weight: Array) -> Array:
         """Each member's mean outcome over its weighted rows, at the doses that `Curves` takes."""
         device, network = table.values.device, self.network
-        doses = upload(network.features(np.r_[snapped(NODES), self.encoding.dose(self.encoding.piles)]), device)
+        doses = upload(network.features(np.r_[snapped(NODES), self.encoding.dose(self.encoding.mass_points)]), device)
         p, shares = self._parameters(device), upload(weight / weight.sum(axis=-1, keepdims=True), device)
         totals = shares.new_zeros(len(self), doses.shape[1])
         for rows in self._chunks(len(table), device):

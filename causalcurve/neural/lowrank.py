@@ -38,7 +38,7 @@ class LowRank(Reweighted):
     """The outcome is a(t) + sum over r of b_r(t) h_r(x) on the link's scale, and the log weight has the same form."""
 
     rank: int
-    piles: int = 0
+    mass_points: int = 0
     components: int = 0  # the first inputs are principal components, which no effect has reason to be sparse in
     offset: float = 0  # the link of the mean outcome
 
@@ -47,7 +47,7 @@ class LowRank(Reweighted):
         return self.family == "gaussian"
 
     def blocks(self) -> dict[str, dict[str, Block]]:
-        size = SPLINES + self.piles
+        size = SPLINES + self.mass_points
         return {
             "all": layer("first", self.width, self.inputs, 1 / max(self.inputs, 4) ** 0.5)
             | layer("second", self.width, self.width)
@@ -61,10 +61,10 @@ class LowRank(Reweighted):
         }
 
     def features(self, dose: Array) -> Array:
-        piles = dose == -1 - np.arange(self.piles)[:, None]
+        mass_points = dose == -1 - np.arange(self.mass_points)[:, None]
         splines = _waves()(np.maximum(dose, 0)).T
         splines[1:] *= dose >= 0
-        return np.vstack([np.maximum(dose, 0), splines, piles])
+        return np.vstack([np.maximum(dose, 0), splines, mass_points])
 
     def represent(self, p: Parameters, covariates: Tensor) -> Tensor:
         hidden = silu(dense(p, "second", silu(dense(p, "first", covariates))))
@@ -92,8 +92,8 @@ class LowRank(Reweighted):
             name: np.arange(end - block.outputs * block.inputs, end).reshape(block.outputs, block.inputs)
             for (name, block), end in zip(blocks.items(), ends, strict=True)
         }
-        rough = np.r_[_ROUGHNESS, np.ones(self.piles)]
-        level = np.r_[0, _ROUGHNESS[1:], np.zeros(self.piles)]
+        rough = np.r_[_ROUGHNESS, np.ones(self.mass_points)]
+        level = np.r_[0, _ROUGHNESS[1:], np.zeros(self.mass_points)]
         groups = [
             *((column, PRICES["first"]) for column in place["first"].T[self.components :]),
             *((row, PRICES["first"]) for row in place["first"][:, : self.components] if len(row)),

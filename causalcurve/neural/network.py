@@ -46,7 +46,7 @@ class Block:
 
     outputs: int
     inputs: int
-    spread: float = 0
+    sd: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,11 +90,11 @@ class Network(ABC):
         return self.blocks()
 
     def initial(self, members: int, rng: np.random.Generator) -> State:
-        spreads = {
-            group: np.concatenate([np.full(block.outputs * block.inputs, block.spread) for block in blocks.values()])
+        sds = {
+            group: np.concatenate([np.full(block.outputs * block.inputs, block.sd) for block in blocks.values()])
             for group, blocks in self.layout.items()
         }
-        return {group: spread * rng.standard_normal((members, len(spread))) for group, spread in spreads.items()}
+        return {group: sd * rng.standard_normal((members, len(sd))) for group, sd in sds.items()}
 
     def unpack(self, state: dict[str, Tensor]) -> Parameters:
         """Each block under its name, and each group's flat row under the group's."""
@@ -118,10 +118,10 @@ class Network(ABC):
         return 2 * (self.mean(eta) - outcome * (eta + 1) + torch.xlogy(outcome, outcome))
 
 
-def layer(name: str, outputs: int, inputs: int, spread: float | None = None) -> dict[str, Block]:
+def layer(name: str, outputs: int, inputs: int, sd: float | None = None) -> dict[str, Block]:
     """The blocks of a `dense` layer. By default, it starts by keeping the scale of its inputs."""
-    spread = 1 / math.sqrt(inputs) if spread is None else spread
-    return {name: Block(outputs, inputs, spread), f"{name} bias": Block(outputs, 1)}
+    sd = 1 / math.sqrt(inputs) if sd is None else sd
+    return {name: Block(outputs, inputs, sd), f"{name} bias": Block(outputs, 1)}
 
 
 def dense(p: Parameters, name: str, inputs: Tensor) -> Tensor:

@@ -25,8 +25,8 @@ class Adam:
             count.add_(1)
             first.lerp_(gradient, 0.1)
             second.lerp_(gradient.square(), 1 - self.memory)
-            spread = (second / (1 - self.memory**count)).sqrt_().add_(1e-8)
-            values.addcdiv_(first * (share / (1 - 0.9**count)), spread, value=-self.rate)
+            sd = (second / (1 - self.memory**count)).sqrt_().add_(1e-8)
+            values.addcdiv_(first * (share / (1 - 0.9**count)), sd, value=-self.rate)
 
         return update
 

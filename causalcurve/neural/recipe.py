@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Estimate, Resampling, Shape, Stacked
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, counted, warn
+from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling, Stacked
 from causalcurve.inference.influence import Weighting
 from causalcurve.neural.device import download, upload, working_on
 from causalcurve.neural.encoding import Encoding
@@ -57,7 +57,7 @@ def in_sequence(histories: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat([part.set_axis(part.index + start) for part, start in zip(histories, starts, strict=True)])
 
 
-def estimate(
+def fit(
     sample: Sample,
     recipe: Recipe,
     *,
@@ -66,7 +66,7 @@ def estimate(
     shown: bool,
     table: Table | None = None,
     weighting: Weighting | None = None,
-) -> Estimate:
+) -> FittedCurve:
     """The members' mean curve. The sample's balancing weights, which `weighting` refits, enter the loss alone."""
     network = recipe.network
     with working_on(recipe.device) as device:
@@ -87,14 +87,14 @@ def estimate(
     facts = {"Training": f"{counted(members, 'network')}, {steps}, on {device}", "Inputs": recipe.encoding.note}
     step_cells = recipe.stages[0].batch_size * max(recipe.stages[0].batch_size, 20 * network.width)
     at_once = int(np.clip(REFIT_CELLS // step_cells, 1, REFITS_AT_ONCE[device.type]))
-    return Estimate(
+    return FittedCurve(
         curve=Curves(recipe.encoding, curves.mean(axis=0), network.jumps),
-        spread=None,
+        influence=None,
         refit=partial(_refit, recipe, weighting),
-        freedom=sample.freedom(1),
+        df_resid=sample.df_resid(1),
         resampling=Resampling(at_once, "itself", refits),
         link=sample.family,
-        piles=recipe.encoding.piles,
+        mass_points=recipe.encoding.mass_points,
         weighted=sample.assign(balancing=lambda rows: learned[rows.position]) if recipe.setting or weighting else None,
         facts={name: text for name, text in facts.items() if text},
         sampling_only=True,
@@ -110,7 +110,7 @@ def divergence() -> CausalCurveError:
     )
 
 
-def _refit(recipe: Recipe, weighting: Weighting | None, replicates: Sample) -> Shape:
+def _refit(recipe: Recipe, weighting: Weighting | None, replicates: Sample) -> CurveFunction:
     if weighting is not None:
         replicates = weighting.refit(replicates)
     rows = replicates.rows
@@ -141,12 +141,12 @@ def _sound(sample: Sample, curves: Array, errors: Array) -> Array:
 def _warn_if_underfitted(sample: Sample, error: float) -> None:
     """Means in a few bins of the dose use no covariate, and a trained network should do at least as well."""
     rows = sample.rows
-    edges = sample.doses.spread_quantiles(np.linspace(0, 1, min(max(sample.units // 50, 1), 10) + 1))
+    edges = sample.doses.distinct_quantiles(np.linspace(0, 1, min(max(sample.units // 50, 1), 10) + 1))
     bins, mass = np.searchsorted(edges[1:-1], rows.dose), rows.mass
     outcome = rows.outcome - np.average(rows.outcome, weights=mass)
     means = np.bincount(bins, mass * outcome) / np.maximum(np.bincount(bins, mass), 1e-300)
     if error > UNDERFITTED * (mass @ (outcome - means[bins]) ** 2) / (mass @ outcome**2):
         warn(
-            f"The network predicts {sample.ledger.outcome} worse than its means in a few bins of the dose do, so it is "
+            f"The network predicts {sample.meta.outcome} worse than its means in a few bins of the dose do, so it is "
             "undertrained and its curve is unreliable. Raise steps or learning_rate, and see plot_history()."
         )

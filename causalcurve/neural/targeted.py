@@ -35,13 +35,13 @@ class Targeted(Network):
     def head(self, p: Parameters, representation: Tensor, dose: Tensor) -> Tensor: ...
 
     @property
-    def spread(self) -> float | None:
+    def sd(self) -> float | None:
         return 0.01 if self.published else None
 
     def blocks(self) -> dict[str, dict[str, Block]]:
         return {
-            "network": layer("first", self.width, self.inputs, self.spread)
-            | layer("second", self.width, self.width, self.spread)
+            "network": layer("first", self.width, self.inputs, self.sd)
+            | layer("second", self.width, self.width, self.sd)
             | layer("density", len(DENSITY_POINTS), self.width, 0.01)
             | self.head_blocks(),
             "correction": {"epsilon": Block(1, CORRECTION.stop - CORRECTION.start)},
@@ -79,9 +79,9 @@ class Targeted(Network):
 @dataclass(frozen=True, kw_only=True)
 class VaryingHead(Targeted):
     def head_blocks(self) -> dict[str, Block]:
-        spread = 1 if self.published else None
-        hidden = layer("hidden", HEAD_FUNCTIONS * self.width, self.width, spread)
-        return hidden | layer("outcome", HEAD_FUNCTIONS, self.width, spread)
+        sd = 1 if self.published else None
+        hidden = layer("hidden", HEAD_FUNCTIONS * self.width, self.width, sd)
+        return hidden | layer("outcome", HEAD_FUNCTIONS, self.width, sd)
 
     def head_basis(self, dose: Array) -> Array:
         knots = np.array([0.33, 0.66])
@@ -102,8 +102,8 @@ class IntervalHeads(Targeted):
 
     def head_blocks(self) -> dict[str, Block]:
         return (
-            layer("hidden", HEAD_FUNCTIONS * self.width, self.width, self.spread)
-            | layer("outcome", HEAD_FUNCTIONS, self.width, self.spread)
+            layer("hidden", HEAD_FUNCTIONS * self.width, self.width, self.sd)
+            | layer("outcome", HEAD_FUNCTIONS, self.width, self.sd)
             | {"hidden dose": Block(self.width, HEAD_FUNCTIONS, 1), "outcome dose": Block(1, HEAD_FUNCTIONS, 1)}
         )
 

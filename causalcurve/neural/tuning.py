@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.neural.device import download, upload
 from causalcurve.neural.encoding import Encoding
 from causalcurve.neural.ensemble import Ensemble
@@ -51,7 +51,7 @@ def choose(
     start = network.initial(len(settings), rng)
     state, history = train(network, stage, table, start, weight=weight, settings=settings, rng=rng, shown=shown)
 
-    rows = sample.narrow().local(MOST_ROWS_SCORED).position
+    rows = sample.drop_covariates().collect(MOST_ROWS_SCORED).position
     scored, ensemble, shape = table.subset(rows), Ensemble(network, encoding, state, settings), (len(bounds), -1, folds)
     eta, log_weights = ensemble.factual(scored)
     common = log_weights.unflatten(0, shape)[int(np.argmax(bounds))].softmax(-1).nanmean(0)

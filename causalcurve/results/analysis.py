@@ -7,28 +7,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import Doses
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample
+from causalcurve.core.distribution import Distribution
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.extent import Extent
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.inference.resampling import Replicates
-from causalcurve.inference.support import Support
+from causalcurve.nuisance.extent import Extent
+from causalcurve.nuisance.support import Support
 from causalcurve.results.grids import Range, central_grid
 
 if TYPE_CHECKING:
-    from causalcurve.formula.parts import Part
+    from causalcurve.formula.model_frame import ModelFrame
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    part: "Part"
-    estimate: Estimate
+    part: "ModelFrame"
+    estimate: FittedCurve
     replicates: Replicates | None = None
     cache: dict[Any, Any] = field(default_factory=dict)  # slow parts of sensitivity analyses
 
     @classmethod
-    def of(cls, part: "Part", estimate: Estimate) -> "Analysis":
+    def from_fit(cls, part: "ModelFrame", estimate: FittedCurve) -> "Analysis":
         analysis = cls(part, estimate)
         if estimate.model and not part.sample.rows.in_memory:
             _ = analysis.extent  # now, so that predictions never need the frame
@@ -36,28 +36,30 @@ class Analysis:
 
     @cached_property
     def extent(self) -> Extent:
-        return Extent.of(self.sample)
+        return Extent.from_sample(self.sample)
 
     @property
     def sample(self) -> Sample:
         return self.part.sample
 
     @property
-    def freedom(self) -> float:
+    def df_resid(self) -> float:
         """A variance from few replicates is itself uncertain, which costs degrees of freedom."""
-        return 1 / (1 / self.estimate.freedom + (1 / (self.replicates.count - 1) if self.replicates else 0))
+        return 1 / (1 / self.estimate.df_resid + (1 / (self.replicates.count - 1) if self.replicates else 0))
 
     @cached_property
     def support(self) -> Support:
-        return Support.of(self.estimate.weighted or self.sample, self.estimate.piles)
+        return Support.from_sample(self.estimate.weighted or self.sample, self.estimate.mass_points)
 
     @cached_property
-    def unshrunk(self) -> "Analysis":
+    def unpenalised(self) -> "Analysis":
         """What tests are made on."""
-        if self.estimate.unshrunk is None:
+        if self.estimate.unpenalised is None:
             return self
-        plain = self.estimate.unshrunk()
-        estimate = replace(self.estimate, curve=plain.curve, spread=plain.spread, freedom=plain.freedom, bias=None)
+        plain = self.estimate.unpenalised()
+        estimate = replace(
+            self.estimate, curve=plain.curve, influence=plain.influence, df_resid=plain.df_resid, bias=None
+        )
         return Analysis(self.part, estimate)
 
     @property
@@ -70,23 +72,23 @@ class Analysis:
         low, high = central_grid([self.sample])[[0, -1]] if over is None else over
         return max(float(low), self.sample.doses.low), min(float(high), self.sample.doses.high)
 
-    def sloped_doses(self, over: Range | None) -> Doses:
+    def sloped_doses(self, over: Range | None) -> Distribution:
         """The observed doses that a slope is averaged over."""
-        (low, high), doses = self.averaging_range(over), self.sample.doses.without(self.estimate.piles)
+        (low, high), doses = self.averaging_range(over), self.sample.doses.without(self.estimate.mass_points)
         inside = (low <= doses.values) & (doses.values <= high)
         if not inside.any():
             raise CausalCurveError("No observed dose with a slope lies in the range averaged over. Widen it.")
         return doses.where(inside)
 
-    def values(self, at: Array, order: int) -> Array:
-        values, family = self.estimate.curve(at, order), self.sample.family
-        return values if order else np.clip(values, family.low, family.high)
+    def values(self, at: Array, deriv: int) -> Array:
+        values, family = self.estimate.curve(at, deriv), self.sample.family
+        return values if deriv else np.clip(values, family.low, family.high)
 
-    def spread(self, at: Array, order: int) -> Array:
-        shape = self.replicates or self.estimate.spread
+    def influence(self, at: Array, deriv: int) -> Array:
+        shape = self.replicates or self.estimate.influence
         # Residuals are smaller than the errors, by the share of the rows that fixed effects use up.
-        left = 1 - len(self.sample.ledger.absorbed_columns) / len(self.sample)
-        return np.empty((0, len(at))) if shape is None else shape(at, order) / np.sqrt(left)
+        left = 1 - len(self.sample.meta.absorbed_columns) / len(self.sample)
+        return np.empty((0, len(at))) if shape is None else shape(at, deriv) / np.sqrt(left)
 
-    def bias(self, at: Array, order: int) -> Array:
-        return np.empty((0, len(at))) if self.estimate.bias is None else self.estimate.bias(at, order)
+    def bias(self, at: Array, deriv: int) -> Array:
+        return np.empty((0, len(at))) if self.estimate.bias is None else self.estimate.bias(at, deriv)

@@ -30,7 +30,7 @@ class Tabled(Displayed):
 
     @property
     def __maketables_depvar__(self) -> str:
-        return self._study.sample.ledger.named_outcome
+        return self._study.sample.meta.named_outcome
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:
@@ -43,7 +43,7 @@ class Tabled(Displayed):
     def __maketables_stat__(self, key: str) -> Any:
         sample = self._study.sample
         statistics = {
-            "N": sample.ledger.used,
+            "N": sample.meta.used,
             "method": self._study.method,
             "se_type": facts.inference_name(self._study),
         }

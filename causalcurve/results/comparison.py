@@ -42,12 +42,12 @@ class Comparison(Displayed):
             self._views |= {f"{name}, {by} = {label}" if by else str(name): view.only(label) for label in view.labels}
         views = list(self._views.values())
         self._first, self._samples = views[0], [sample for view in views for sample in view.study.samples]
-        if len(doses := list(dict.fromkeys(sample.ledger.dose for sample in self._samples))) > 1:
+        if len(doses := list(dict.fromkeys(sample.meta.dose for sample in self._samples))) > 1:
             raise CausalCurveError(f"The curves are over different doses: {listing(doses)}. Fit them on the same one.")
         if (
             len(
                 {
-                    (view.is_ratio and view.scale, view.order, view.kind, view.reference, view.against is None)
+                    (view.is_ratio and view.scale, view.deriv, view.kind, view.reference, view.against is None)
                     for view in views
                 }
             )
@@ -89,22 +89,22 @@ class Comparison(Displayed):
             notes.append(f"For {listing(partial)}, they show sampling variability only, and not the method's bias.")
         notes += facts.thin_notes(pd.concat(tables[0] for tables in parts.values()))
 
-        ledgers = [study.sample.ledger for study in studies]
+        metas = [study.sample.meta for study in studies]
         footer = [
-            ["Event", *(ledger.event or "" for ledger in ledgers)],
-            ["Rows", *(f"{sum(sample.ledger.used for sample in study.samples):,}" for study in studies)],
+            ["Event", *(meta.event or "" for meta in metas)],
+            ["Rows", *(f"{sum(sample.meta.used for sample in study.samples):,}" for study in studies)],
             ["Clusters", *(f"{study.sample.units:,}" if study.sample.clustered else "" for study in studies)],
         ]
         lines = {
-            "Outcome": [ledger.named_outcome for ledger in ledgers],
+            "Outcome": [meta.named_outcome for meta in metas],
             "Method": [study.method for study in studies],
-            "Sampling weights": [ledger.weights or "none" for ledger in ledgers],
+            "Sampling weights": [meta.weights or "none" for meta in metas],
             "Standard errors": [facts.about_inference(study)["Standard errors"] for study in studies],
-            "Formula": [ledger.formula for ledger in ledgers],
+            "Formula": [meta.formula for meta in metas],
         }
         about = {name: self._in_each(texts) for name, texts in lines.items() if set(texts) != {"none"}}
         about |= facts.about_warnings(self._warnings())
-        table = side_by_side(self._label, ledgers[0].dose_label, parts, [row for row in footer if any(row[1:])])
+        table = side_by_side(self._label, metas[0].dose_label, parts, [row for row in footer if any(row[1:])])
         return Summary(
             f"{self._first.title}s compared" if self._first.is_level else "Effects compared", about, [table], notes
         )
@@ -113,7 +113,7 @@ class Comparison(Displayed):
     def plot(self, ax: Any = None, *, level: float = 0.95, intervals: bool = True) -> Any:
         """Draw every curve with its pointwise intervals, over the first one's doses, and return the axes."""
         check_between("level", level, 0, 1)
-        events = {name: view.study.sample.ledger.event for name, view in self._views.items()}
+        events = {name: view.study.sample.meta.event for name, view in self._views.items()}
         names = {
             name: f"{name} ({event})" if event and len(set(events.values())) > 1 else name
             for name, event in events.items()

@@ -59,9 +59,7 @@ class Curve(Readable):
             return Curve(view)
         self._need_level(f"A contrast of {'a ratio' if view.is_ratio else 'this kind'}")
         if scale == "odds_ratio" and self._study.sample.family.name != "binomial":
-            raise CausalCurveError(
-                f'{self._study.sample.ledger.outcome} is not binary, so it has no odds. Use "ratio".'
-            )
+            raise CausalCurveError(f'{self._study.sample.meta.outcome} is not binary, so it has no odds. Use "ratio".')
         return Curve(replace(view, scale=scale))
 
     @checked

@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
-from causalcurve.inference.support import Support
+from causalcurve.nuisance.support import Support
 from causalcurve.options import checked
 from causalcurve.report import numbers, tables
 from causalcurve.report.plots import with_dates
@@ -23,7 +23,7 @@ from causalcurve.results.grids import read_doses
 from causalcurve.results.view import stacked
 
 if TYPE_CHECKING:
-    from causalcurve.formula.parts import Part
+    from causalcurve.formula.model_frame import ModelFrame
 
 NONLINEAR_NOTE = (
     "Nonlinear dependence is the largest correlation between a quadratic in the term and one in the dose. "
@@ -35,11 +35,11 @@ NONLINEAR_NOTE = (
 class Subject:
     """One group, as the diagnostics see it."""
 
-    part: "Part"
+    part: "ModelFrame"
     weighted: Sample | None
     population: Sample | None
     support: Callable[[], Support]
-    piles: Array
+    mass_points: Array
     own_balance: Callable[[], pd.DataFrame] | None = None
 
 
@@ -99,7 +99,7 @@ class Diagnosed(ABC):
         """
         samples = [one.part.sample for one in self._subjects().values()]
         doses = self._grid if at is None else read_doses(samples, "at", at)
-        shown = samples[0].ledger.dose_unit.shown(doses)
+        shown = samples[0].meta.dose_unit.shown(doses)
         return self._each(lambda one: pd.DataFrame({"dose": shown} | one.support().at(doses)))
 
     def diagnostics(self) -> Summary:
@@ -111,13 +111,9 @@ class Diagnosed(ABC):
             formats = dict.fromkeys(diagnostics.QUANTILES, ".2f") | {"top_share": ".1%", "ess": ",.0f"}
             found.append(tables.number_table("Weights", "", self.weight_distribution(), formats, by))
             notes.append("The top share is the weight that the heaviest 1% of rows carry.")
-        overlap = self.overlap(
-            numbers.round_doses(self._grid, dates=subject.part.sample.ledger.dose_unit.kind == "date")
-        )
+        overlap = self.overlap(numbers.round_doses(self._grid, dates=subject.part.sample.meta.dose_unit.kind == "date"))
         formats = {"rows": ",d", "ess": ",.0f", "common_support": ".0%"}
-        found.append(
-            tables.number_table("Overlap near each dose", subject.part.sample.ledger.dose, overlap, formats, by)
-        )
+        found.append(tables.number_table("Overlap near each dose", subject.part.sample.meta.dose, overlap, formats, by))
         if "Population" in (about := self._about()):
             formats = dict.fromkeys(["given", "trimmed", "weighted"], ",.5g") | {"shift": "z.3f"}
             found.append(tables.number_table("Means, and their shift in SDs", "", self.population(), formats, by))
@@ -152,9 +148,9 @@ class Diagnosed(ABC):
             self._name(label): pd.DataFrame({"dose": doses} | one.support().at(doses))
             for label, one in subjects.items()
         }
-        sample, piles = next(iter(subjects.values())).part.sample, [one.piles for one in subjects.values()]
+        sample, mass_points = next(iter(subjects.values())).part.sample, [one.mass_points for one in subjects.values()]
         return with_dates(
-            plot_overlap(ax, found, sample.ledger.dose_label, np.concatenate(piles)), sample.ledger.dose_unit
+            plot_overlap(ax, found, sample.meta.dose_label, np.concatenate(mass_points)), sample.meta.dose_unit
         )
 
     def _balance_table(self) -> Table:

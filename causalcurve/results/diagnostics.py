@@ -7,11 +7,11 @@ import pandas as pd
 
 from causalcurve.balancing.diagnostics import correlations, nonlinear_dependence, weighted_means
 from causalcurve.core.arrays import Array
-from causalcurve.core.partitioned import PartitionedRows
-from causalcurve.core.sample import Sample
+from causalcurve.data.partitioned import PartitionedRows
+from causalcurve.data.sample import Sample
 
 if TYPE_CHECKING:
-    from causalcurve.formula.parts import Part
+    from causalcurve.formula.model_frame import ModelFrame
 
 QUANTILES = {"min": 0, "p1": 0.01, "p25": 0.25, "median": 0.5, "p75": 0.75, "p99": 0.99, "max": 1}
 
@@ -30,13 +30,13 @@ def unit_weights(weighted: Sample) -> Array:
 def input_weights(samples: list[Sample]) -> pd.Series:
     """The weights of samples that share an input, on its index."""
     if isinstance(rows := samples[0].rows, PartitionedRows):
-        mean = samples[0].narrow().chunks.total(lambda chunk: chunk.mass.sum()) / len(rows)
+        mean = samples[0].drop_covariates().chunks.total(lambda chunk: chunk.mass.sum()) / len(rows)
         return rows.lazy_series(lambda chunk: chunk.balancing / mean)
-    values = np.full(samples[0].ledger.given, np.nan)
+    values = np.full(samples[0].meta.given, np.nan)
     for sample in samples:
-        position = sample.ledger.position
+        position = sample.meta.position
         values[position >= 0] = unit_weights(sample)[position[position >= 0]]
-    return pd.Series(values, index=samples[0].ledger.index, name="weight")
+    return pd.Series(values, index=samples[0].meta.index, name="weight")
 
 
 def weight_distribution(weighted: Sample) -> pd.DataFrame:
@@ -46,18 +46,18 @@ def weight_distribution(weighted: Sample) -> pd.DataFrame:
     return pd.DataFrame([row | {"top_share": heaviest.sum() / mass.sum(), "ess": weighted.effective_sizes()[1]}])
 
 
-def population(part: "Part", weighted: Sample | None) -> pd.DataFrame:
+def population(part: "ModelFrame", weighted: Sample | None) -> pd.DataFrame:
     given, analysed = part.given or part.scale, part.scale.centre.copy()
     if weighted is not None and weighted.terms == part.sample.terms:
         analysed[part.kept] = weighted_means(weighted)
     # A column that trimming made constant has left the sample, and is the one that moved most.
-    shown = [at for at in sorted(part.kept + part.constant) if given.spread[at] > 1e-14 * abs(given.centre[at])]
+    shown = [at for at in sorted(part.kept + part.constant) if given.sd[at] > 1e-14 * abs(given.centre[at])]
     return pd.DataFrame(
         {
             "term": [part.design.names[column] for column in shown],
             "given": given.centre[shown],
             "trimmed": part.scale.centre[shown],
             "weighted": analysed[shown],
-            "shift": (analysed - given.centre)[shown] / given.spread[shown],
+            "shift": (analysed - given.centre)[shown] / given.sd[shown],
         }
     )

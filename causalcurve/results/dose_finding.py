@@ -30,8 +30,8 @@ def best_dose(view: View, lowest: bool, level: float) -> Answer:
         rows = sign * one.rows(doses)[:, 0]
         errors = critical.difference_errors(rows[1:])
         behind = np.divide(rows[0] - rows[0][:, None], errors, out=np.zeros_like(errors), where=errors > 0).max(axis=1)
-        margin = np.maximum(critical.against_the_best(rows[1:], level, one.freedom), 0) - behind
-        found = shapes.stretches(doses, margin, _joined(one, doses) & (not few))
+        margin = np.maximum(critical.against_the_best(rows[1:], level, one.df_resid), 0) - behind
+        found = shapes.intervals_where(doses, margin, _joined(one, doses) & (not few))
         notes = []
         if edge := best in (fine[0], fine[-1]):
             notes.append(f"The curve is {word} at an end of the doses searched, so a better dose may lie beyond them.")
@@ -55,7 +55,7 @@ def dose_for(view: View, target: float, level: float) -> Answer:
         doses = np.union1d(doses[::2] if joined.all() else doses, crossings)
         table = one.table(doses, level, band=False)
         margin = np.minimum(target - table.conf_low, table.conf_high - target).to_numpy()
-        found = shapes.stretches(doses, margin, _joined(one, doses))
+        found = shapes.intervals_where(doses, margin, _joined(one, doses))
         notes = []
         if changes[~joined].any():
             notes.append(f"The curve jumps past {target:g} beside a dose that has its own level.")
@@ -79,11 +79,13 @@ def dose_for(view: View, target: float, level: float) -> Answer:
 
 def _doses(view: View, count: int) -> Array:
     """Even doses over the grid's range, and those of its doses that have a level of their own."""
-    grid, piles = view.study.grid, view.study.piles
-    line = np.setdiff1d(grid, piles)
+    grid, mass_points = view.study.grid, view.study.mass_points
+    line = np.setdiff1d(grid, mass_points)
     if len(line) < 2:
         raise CausalCurveError("The search covers the grid's range, so the grid needs at least two doses.")
-    return np.union1d(np.linspace(line[0], line[-1], count), np.intersect1d(grid, piles) if not view.order else [])
+    return np.union1d(
+        np.linspace(line[0], line[-1], count), np.intersect1d(grid, mass_points) if not view.deriv else []
+    )
 
 
 def _with(doses: Array, dose: float) -> Array:
@@ -92,7 +94,7 @@ def _with(doses: Array, dose: float) -> Array:
 
 
 def _joined(view: View, doses: Array) -> Array:
-    alone = np.isin(doses, view.study.piles)
+    alone = np.isin(doses, view.study.mass_points)
     return ~(alone[:-1] | alone[1:])
 
 
@@ -124,7 +126,7 @@ def _answer(view: View, title: str, find: Callable[[View], dict[str, Any]], leve
 
     unit = np.ptp(view.shown(view.rows(study.grid, intervals=False)))
     columns = {
-        f"Dose ({study.sample.ledger.dose})": list(map(text, frame.dose)),
+        f"Dose ({study.sample.meta.dose})": list(map(text, frame.dose)),
         "Estimate": ["" if np.isnan(value) else numbers.near(value, unit) for value in frame.estimate],
         f"{100 * level:.10g}% confidence set": list(map(set_text, frame.conf_set)),
     }

@@ -9,9 +9,9 @@ from causalcurve.results.view import View
 
 def elasticity(view: View, *, semi: bool) -> View:
     sample = view.study.sample
-    ledger = sample.ledger
-    of_outcome, of_dose = None if ledger.event else ledger.outcome_logarithm, ledger.dose_logarithm
-    for name, logarithm in ((ledger.outcome, of_outcome), (ledger.dose, None if semi else of_dose)):
+    meta = sample.meta
+    of_outcome, of_dose = None if meta.event else meta.outcome_logarithm, meta.dose_logarithm
+    for name, logarithm in ((meta.outcome, of_outcome), (meta.dose, None if semi else of_dose)):
         if logarithm and isnan(logarithm.multiple):
             raise CausalCurveError(
                 f"{name} is neither a quantity nor its logarithm, so it has no elasticity. Read slope(), or fit again "
@@ -21,7 +21,7 @@ def elasticity(view: View, *, semi: bool) -> View:
             warn(f"{name} is taken from its name to be a logarithm, base {logarithm.base}. If it is not, rename it.")
     if not semi and not of_dose and sample.doses.low < 0:
         raise CausalCurveError(
-            f"The dose {ledger.dose} can be negative, so a 1% rise in it means nothing. For the proportional change "
+            f"The dose {meta.dose} can be negative, so a 1% rise in it means nothing. For the proportional change "
             "that one more unit brings, use elasticity(semi=True). If the columns are already logarithms, the "
             "elasticity is slope()."
         )
@@ -30,7 +30,7 @@ def elasticity(view: View, *, semi: bool) -> View:
     return replace(
         view,
         scale="difference" if of_outcome else "ratio",
-        order=1,
+        deriv=1,
         kind="semi-elasticity" if semi and not natural else "elasticity",
         multiple=multiple,
         elastic=not semi and not of_dose,

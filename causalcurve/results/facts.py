@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.balancing.diagnostics import correlations
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.errors import listing
-from causalcurve.inference.support import THIN_SHARE, THIN_SIZE
+from causalcurve.nuisance.support import THIN_SHARE, THIN_SIZE
 from causalcurve.report.numbers import near
 from causalcurve.report.summary import THIN_MARK
 from causalcurve.results.analysis import Analysis
@@ -18,50 +18,52 @@ from causalcurve.results.study import Study
 from causalcurve.results.view import View
 
 if TYPE_CHECKING:
-    from causalcurve.formula.parts import Part
+    from causalcurve.formula.model_frame import ModelFrame
 
 NOTABLE_SHIFT = 0.01
 
 
 def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]:
-    ledger = sample.ledger
-    rows, copies = f"{ledger.used:,}", None
-    if ledger.dropped_rows:
-        causes = listing([f"{cause}: {count:,}" for cause, count in ledger.dropped_rows.items()], 20)
-        rows += f" used, {ledger.given - ledger.used:,} dropped ({causes})"
-    if ledger.used > len(sample):
+    meta = sample.meta
+    rows, copies = f"{meta.used:,}", None
+    if meta.dropped_rows:
+        causes = listing([f"{cause}: {count:,}" for cause, count in meta.dropped_rows.items()], 20)
+        rows += f" used, {meta.given - meta.used:,} dropped ({causes})"
+    if meta.used > len(sample):
         copies = (
-            f"{ledger.used - len(sample):,} rows are copies of others, and count only as weight on the "
+            f"{meta.used - len(sample):,} rows are copies of others, and count only as weight on the "
             f"{len(sample):,} distinct rows"
         )
     outcome = None
-    if ledger.event or not sample.family.linear:
-        outcome = f"{ledger.outcome}, {sample.family.name}" + (f"; the event is {ledger.event}" if ledger.event else "")
+    if meta.event or not sample.family.linear:
+        outcome = f"{meta.outcome}, {sample.family.name}" + (f"; the event is {meta.event}" if meta.event else "")
     lines = {
-        "Formula": ledger.formula,
+        "Formula": meta.formula,
         **about_method,
         "Outcome": outcome,
         "Rows": rows,
         "Repeated rows": copies,
-        "Sampling weights": ledger.weights,
-        "Clusters": ledger.cluster and f"{sample.units:,} ({ledger.cluster})",
+        "Sampling weights": meta.weights,
+        "Clusters": meta.cluster and f"{sample.units:,} ({meta.cluster})",
     }
     return {name: text for name, text in lines.items() if text}
 
 
 def about_terms(sample: Sample) -> dict[str, str]:
-    ledger = sample.ledger
+    meta = sample.meta
     lines = {
-        "Dropped terms": listing([f"{name} ({why})" for name, why in ledger.dropped_columns.items()], 20),
-        "Fixed effects": listing(ledger.absorbed_columns, 2),
+        "Dropped terms": listing([f"{name} ({why})" for name, why in meta.dropped_columns.items()], 20),
+        "Fixed effects": listing(meta.absorbed_columns, 2),
     }
     return {name: text for name, text in lines.items() if text}
 
 
-def about_piles(analysis: Analysis) -> dict[str, str]:
-    text = analysis.sample.ledger.dose_unit.text
-    piles = "; ".join(f"dose {text(pile)} has its own level" for pile in analysis.estimate.piles)
-    return {"Pile of doses": piles} if piles else {}
+def about_mass_points(analysis: Analysis) -> dict[str, str]:
+    text = analysis.sample.meta.dose_unit.text
+    mass_points = "; ".join(
+        f"dose {text(mass_point)} has its own level" for mass_point in analysis.estimate.mass_points
+    )
+    return {"Mass points": mass_points} if mass_points else {}
 
 
 def about_weights(weighted: Sample, *, modelled: bool = False) -> dict[str, str]:
@@ -73,13 +75,13 @@ def about_weights(weighted: Sample, *, modelled: bool = False) -> dict[str, str]
     return lines
 
 
-def about_population(part: "Part", weighted: Sample | None) -> dict[str, str]:
+def about_population(part: "ModelFrame", weighted: Sample | None) -> dict[str, str]:
     """How far missing values, trimming and weighting moved the covariates from the sample as it was given."""
     if part.given is None and weighted is None:
         return {}
     table = population(part, weighted)
     shifts = table["shift"].abs()
-    if not len(table) or (not part.sample.ledger.trimmed and shifts.max() < NOTABLE_SHIFT):
+    if not len(table) or (not part.sample.meta.trimmed and shifts.max() < NOTABLE_SHIFT):
         return {}
     worst = table.loc[shifts.idxmax()]
     return {"Population": f"the mean of {worst.term} moved most, by {worst['shift']:+.2f} SD"}
@@ -90,14 +92,14 @@ def about_study(study: Study, *, brief: bool = False) -> dict[str, str]:
     lines = about_sample(study.sample, {"Method": study.method} | details)
     labels = [label for label in study.groups if label is not None]
     if len(labels) == 1:
-        lines["Rows"] = f"{study.sample.ledger.used:,}"
+        lines["Rows"] = f"{study.sample.meta.used:,}"
     if labels:
-        sizes = ", ".join(f"{label} ({study.groups[label].sample.ledger.used:,} rows)" for label in labels)
+        sizes = ", ".join(f"{label} ({study.groups[label].sample.meta.used:,} rows)" for label in labels)
         lines["Groups" if len(labels) > 1 else "Group"] = f"{study.by or study.picked_by} = {sizes}"
     if not brief:
-        lines |= in_each(study, about_piles)
+        lines |= in_each(study, about_mass_points)
         lines |= in_each(study, lambda analysis: about_terms(analysis.sample))
-    if not brief or study.sample.ledger.trimmed:
+    if not brief or study.sample.meta.trimmed:
         lines |= in_each(study, lambda analysis: about_population(analysis.part, analysis.population))
     return lines
 
@@ -163,7 +165,7 @@ def interval_notes(view: View) -> list[str]:
 
 
 def trim_notes(study: Study) -> list[str]:
-    return ["The curve is for the units whose doses were in the range kept."] * study.sample.ledger.trimmed
+    return ["The curve is for the units whose doses were in the range kept."] * study.sample.meta.trimmed
 
 
 def thin_notes(table: pd.DataFrame) -> list[str]:

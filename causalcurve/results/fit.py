@@ -41,7 +41,7 @@ class Fit(Curve, Diagnosed):
     @property
     def nobs(self) -> int:
         """The number of rows used, with any copies."""
-        return self._study.sample.ledger.used
+        return self._study.sample.meta.used
 
     def glance(self) -> pd.DataFrame:
         """One row that describes the fit. Effective sizes are summed over groups; refits are the worst group's."""
@@ -50,8 +50,8 @@ class Fit(Curve, Diagnosed):
         row = {
             "method": self._method,
             "family": sample.family.name,
-            "nobs": sample.ledger.used,
-            "n_dropped": sample.ledger.given - sample.ledger.used,
+            "nobs": sample.meta.used,
+            "n_dropped": sample.meta.given - sample.meta.used,
             "n_clusters": sample.units if sample.clustered else None,
             "ess": sum((analysis.estimate.weighted or analysis.sample).effective_sizes()[1] for analysis in analyses),
             "inference": "bootstrap" if refits else "influence function",
@@ -140,7 +140,7 @@ class Fit(Curve, Diagnosed):
                 estimate.weighted,
                 analysis.population,
                 lambda: analysis.support,
-                estimate.piles,
+                estimate.mass_points,
                 estimate.balance,
             )
 

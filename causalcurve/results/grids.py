@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import GRID_POINTS
-from causalcurve.core.sample import Sample
+from causalcurve.core.distribution import GRID_POINTS
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, quoted
 
 MOST_DOSES = 100_000
@@ -21,8 +21,8 @@ def common_range(samples: Iterable[Sample]) -> Range:
 
 
 def read_doses(samples: Sequence[Sample], name: str, given: object) -> Array:
-    ledger, (low, high) = samples[0].ledger, common_range(samples)
-    doses, text = ledger.dose_unit.read(name, given), ledger.dose_unit.text
+    meta, (low, high) = samples[0].meta, common_range(samples)
+    doses, text = meta.dose_unit.read(name, given), meta.dose_unit.text
     if len(doses) > MOST_DOSES:
         raise CausalCurveError(f"{name} has {len(doses):,} doses, and the limit is {MOST_DOSES:,}. Use a coarser grid.")
     for end in (low, high):  # which may have a level of its own, that rounding must not miss
@@ -30,7 +30,7 @@ def read_doses(samples: Sequence[Sample], name: str, given: object) -> Array:
     if (outside := (doses < low) | (doses > high)).any():
         shared = " that all the curves share" * (len(samples) > 1)
         raise CausalCurveError(
-            f"{name} has the dose {text(doses[outside][0])}, outside the observed range of {ledger.dose}{shared}, "
+            f"{name} has the dose {text(doses[outside][0])}, outside the observed range of {meta.dose}{shared}, "
             f"{text(low)} to {text(high)}. The data say nothing there: choose doses inside it."
         )
     return doses
@@ -46,7 +46,7 @@ def read_dose(samples: Sequence[Sample], name: str, given: object) -> float:
 def central_grid(samples: Sequence[Sample]) -> Array:
     """The doses that are central in every sample. Dates that are whole days stay so."""
     grid, observed = _central_grid(samples), samples[0].doses.values
-    if samples[0].ledger.dose_unit.kind == "date" and not (observed % 1).any():
+    if samples[0].meta.dose_unit.kind == "date" and not (observed % 1).any():
         return np.unique(grid.round())
     return grid
 
@@ -56,11 +56,11 @@ def _central_grid(samples: Sequence[Sample]) -> Array:
     if len(grids) == 1:
         return grids[0]
     few = all(sample.doses.few for sample in samples)
-    kept = np.unique(np.concatenate(grids if few else [sample.doses.piles for sample in samples]))
+    kept = np.unique(np.concatenate(grids if few else [sample.doses.mass_points for sample in samples]))
     kept = kept[(low <= kept) & (kept <= high)]
     if few:
         return kept
-    lines = [np.setdiff1d(grid, sample.doses.piles) for grid, sample in zip(grids, samples, strict=True)]
+    lines = [np.setdiff1d(grid, sample.doses.mass_points) for grid, sample in zip(grids, samples, strict=True)]
     start, end = max(line[0] for line in lines), min(line[-1] for line in lines)
     start, end = (start, end) if start < end else (low, high)
     return np.union1d(kept, np.linspace(start, end, GRID_POINTS))

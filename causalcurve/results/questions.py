@@ -32,7 +32,7 @@ def shape_test(view: View, hypothesis: str, at: object) -> Test:
             raise CausalCurveError("equal_groups compares the groups of one fit. Fit it with by=.")
         tested = replace(tested, against=None)
     elif terms < 2 and view.is_ratio and view.against is None:
-        tested = replace(tested, scale="difference")  # the same hypothesis, with no logarithm to linearise
+        tested = replace(tested, scale="difference")  # the same hypothesis, with no logarithm to estimating_equations
     rows = tested.rows(doses)
     size = np.linalg.norm(shapes.departures(rows[1:], doses, 0))
     if hypothesis == "equal_groups":
@@ -41,8 +41,8 @@ def shape_test(view: View, hypothesis: str, at: object) -> Test:
     noise = np.linalg.norm(left[1:])
     if noise > 1e-7 * size:
         statistic = left[0] @ left[0] / noise**2
-        p_value = shapes.quadratic_tail(statistic, left[1:] / noise, tested.freedom)
-    elif study.analyses[0].estimate.unshrunk:  # the outcome has no noise, so the curve speaks for itself
+        p_value = shapes.quadratic_tail(statistic, left[1:] / noise, tested.df_resid)
+    elif study.analyses[0].estimate.unpenalised:  # the outcome has no noise, so the curve speaks for itself
         statistic, p_value = (0.0, 1.0) if np.linalg.norm(left[0]) <= 1e-3 * size else (np.inf, 0.0)
     else:
         raise CausalCurveError(
@@ -56,7 +56,7 @@ def shape_test(view: View, hypothesis: str, at: object) -> Test:
         claim += " in every group"
     subject = "curve's logarithm" if view.is_ratio and terms > 1 else "curve"
     notes = [f"The hypothesis is that the {subject} is {claim}, {_range(view, doses)}."]
-    if study.analyses[0].estimate.unshrunk:
+    if study.analyses[0].estimate.unpenalised:
         notes.append("The test uses an unpenalised spline and its influence function, so smoothing favours no answer.")
     notes += facts.bias_notes(study) + _thin_notes(view, doses)
     frame = pd.DataFrame({"hypothesis": [hypothesis], "statistic": statistic, "p_value": p_value})
@@ -68,8 +68,8 @@ def shape_test(view: View, hypothesis: str, at: object) -> Test:
 
 def projection(view: View, shape: str, at: object, level: float) -> Coefficients:
     check_choice("shape", shape, DEGREES)
-    degree, dose = DEGREES[shape], view.study.sample.ledger.dose
-    doses = np.setdiff1d(view.doses(at), view.study.piles)
+    degree, dose = DEGREES[shape], view.study.sample.meta.dose
+    doses = np.setdiff1d(view.doses(at), view.study.mass_points)
     if len(doses) <= degree:
         raise CausalCurveError(f"A {shape} projection needs at least {degree + 1} doses. Use a finer grid.")
     if view.is_ratio:
@@ -85,7 +85,7 @@ def projection(view: View, shape: str, at: object, level: float) -> Coefficients
 
 def effects(view: View, doses: Array, level: float) -> pd.DataFrame:
     """A derived curve at some doses, as terms."""
-    dose, labels = view.study.sample.ledger.dose, numbers.dose_labels(view.study.unit.shown(doses))
+    dose, labels = view.study.sample.meta.dose, numbers.dose_labels(view.study.unit.shown(doses))
     if view.reference is None:
         terms = [f"{dose} = {label}" for label in labels]
     else:
@@ -108,7 +108,7 @@ def _coefficients(view: View, title: str, frame: pd.DataFrame, level: float, not
 
 def _range(view: View, doses: Array) -> str:
     low, high = (numbers.near(dose, np.ptp(doses) or abs(dose), view.study.unit) for dose in doses[[0, -1]])
-    return f"for {view.study.sample.ledger.dose} from {low} to {high}"
+    return f"for {view.study.sample.meta.dose} from {low} to {high}"
 
 
 def _thin_notes(view: View, doses: Array) -> list[str]:

@@ -82,7 +82,7 @@ class Readable(Tabled):
         check_between("level", level, 0, 1)
         view, study = self._view, self._study
         table = view.table(shown_doses(view) if at is None else view.doses(at), level, band=False)
-        tables = [estimate_table(view.label, study.sample.ledger.dose_label, table, level, study.by)]
+        tables = [estimate_table(view.label, study.sample.meta.dose_label, table, level, study.by)]
         if (average := averaged(view, level)) is not None:
             tables.append(estimate_table(facts.averaged_over(study), "", average, level, study.by))
         notes = facts.interval_notes(view) + facts.trim_notes(study) + facts.thin_notes(table)
@@ -135,17 +135,17 @@ def shown_doses(view: View, grid: Array | None = None) -> Array:
     """A few round doses. A dose with its own level is among them, except for a slope, which it has not."""
     grid = view.study.grid if grid is None else grid
     rounded = partial(round_doses, dates=view.study.unit.kind == "date")
-    doses, piles = rounded(grid), np.intersect1d(view.study.piles, grid)
-    if not len(piles) or len(piles) == len(grid):
+    doses, mass_points = rounded(grid), np.intersect1d(view.study.mass_points, grid)
+    if not len(mass_points) or len(mass_points) == len(grid):
         return doses
-    doses = rounded(np.setdiff1d(grid, piles))
-    return doses if view.order else np.union1d(doses, piles)
+    doses = rounded(np.setdiff1d(grid, mass_points))
+    return doses if view.deriv else np.union1d(doses, mass_points)
 
 
 def averaged(view: View, level: float) -> pd.DataFrame | None:
     """The average slope or elasticity that goes with a curve, where there is one."""
     with suppress(CausalCurveError):
-        if not view.order:
+        if not view.deriv:
             return view.slope().average("average slope", level)
         if view.reference is None:
             return view.average("average slope" if view.kind == "slope" else f"average {view.kind}", level)
@@ -154,12 +154,12 @@ def averaged(view: View, level: float) -> pd.DataFrame | None:
 
 def plotted_doses(view: View, grid: Array) -> tuple[Array, Array]:
     """The doses to draw, and which of them stand apart from the line."""
-    doses, piles, at = view.study.sample.doses, view.study.piles, np.unique(grid)
+    doses, mass_points, at = view.study.sample.doses, view.study.mass_points, np.unique(grid)
     if view.reference is not None and at[0] < view.reference < at[-1]:
         at = np.union1d(at, [view.reference])
-    if view.order and not np.isin(at, piles).all():
-        at = np.setdiff1d(at, piles)
-    return at, np.isin(at, piles) | (len(at) == 1) | (doses.few and np.isin(at, doses.values).all())
+    if view.deriv and not np.isin(at, mass_points).all():
+        at = np.setdiff1d(at, mass_points)
+    return at, np.isin(at, mass_points) | (len(at) == 1) | (doses.few and np.isin(at, doses.values).all())
 
 
 def series(name: str, view: View, grid: Array, level: float, intervals: bool) -> Series:
@@ -170,5 +170,5 @@ def series(name: str, view: View, grid: Array, level: float, intervals: bool) ->
 
 def draw(ax: Any, view: View, curves: list[Series], label: str | None = None, **options: Any) -> Any:
     sample = view.study.sample
-    labels, doses = (sample.ledger.dose_label, label or view.label), (sample.doses.values, sample.doses.mass)
+    labels, doses = (sample.meta.dose_label, label or view.label), (sample.doses.values, sample.doses.mass)
     return with_dates(plot_curves(ax, curves, doses=doses, labels=labels, null=view.null, **options), view.study.unit)

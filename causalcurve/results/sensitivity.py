@@ -13,7 +13,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError, listing, quoted, suggest
 from causalcurve.inference import critical
 from causalcurve.inference.omitted import Confounder, Sizes, bounds, gain, partial_r2
-from causalcurve.inference.representer import Representer, resolution
+from causalcurve.nuisance.representer import Representer, resolution
 from causalcurve.options import checked
 from causalcurve.report import numbers
 from causalcurve.report.plots import Series
@@ -170,20 +170,23 @@ class Sensitivity(Displayed):
         if (span, omitted) not in analysis.cache:
             doses = analysis.sample.doses
             doses = doses.where((span[0] <= doses.values) & (doses.values <= span[1]))
-            piles = np.intersect1d(study.piles, doses.values)
-            if len(doses.values) - len(piles) < 2:
+            mass_points = np.intersect1d(study.mass_points, doses.values)
+            if len(doses.values) - len(mass_points) < 2:
                 raise CausalCurveError("The bound needs several observed doses in the grid's range. Widen the grid.")
             if omitted is None:
-                at = np.union1d(doses.quantile(np.linspace(0, 1, 50)), piles)
+                at = np.union1d(doses.quantile(np.linspace(0, 1, 50)), mass_points)
                 rows = study.rows(at, 0, intervals=True)[:, 0]
-                basis, sample = resolution(doses, piles, at, rows[0], np.linalg.norm(rows[1:], axis=0)), analysis.sample
+                basis, sample = (
+                    resolution(doses, mass_points, at, rows[0], np.linalg.norm(rows[1:], axis=0)),
+                    analysis.sample,
+                )
             else:
                 basis, sample = self._representer(span, None).basis, analysis.part.without(omitted)
-            analysis.cache[span, omitted] = Representer.of(sample, doses, basis, study.seed)
+            analysis.cache[span, omitted] = Representer.fit(sample, doses, basis, study.seed)
         return analysis.cache[span, omitted]
 
     def _average(self, read: Callable[[View, Array], Array], span: Range) -> Array:
-        return replace(self._view, order=1, reference=None).averaged(read, span)
+        return replace(self._view, deriv=1, reference=None).averaged(read, span)
 
     def _average_sizes(self, span: Range, omitted: str | None) -> Sizes:
         representer = self._representer(span, omitted)
@@ -192,7 +195,7 @@ class Sensitivity(Displayed):
         return lambda dose_r2: np.linalg.norm(representer.root(dose_r2) @ loadings, axis=0)
 
     def _bounds(self, rows: Array, sizes: Sizes, confounder: Confounder) -> pd.DataFrame:
-        return bounds(rows, self._variance, sizes, confounder, critical.pointwise(self._level, self._view.freedom))
+        return bounds(rows, self._variance, sizes, confounder, critical.pointwise(self._level, self._view.df_resid))
 
     def _table(self, caption: str, table: pd.DataFrame) -> Table:
         names = {"estimate": "Estimate", "bound_low": "Lower", "bound_high": "Upper"} | limit_names(self._level)
@@ -204,4 +207,4 @@ class Sensitivity(Displayed):
         columns = shares(gains) if "outcome_share" in table else {}
         columns |= {name: numbers.to_precision(table[key], precision(table)) for key, name in names.items()}
         columns |= shares({"robustness_r2": "RV", "robustness_r2_conf": "RV (CI)"})
-        return labelled_table(caption, self._view.study.sample.ledger.dose_label * ("dose" in table), table, columns)
+        return labelled_table(caption, self._view.study.sample.meta.dose_label * ("dose" in table), table, columns)

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Stacked
-from causalcurve.core.sample import Sample
 from causalcurve.core.units import Unit, kind_of
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, listing, quoted
 from causalcurve.inference.clusters import joint_root
+from causalcurve.inference.fitted import Stacked
 from causalcurve.inference.resampling import Replicates, bootstrap
 from causalcurve.results.analysis import Analysis
 
@@ -41,11 +41,11 @@ class Study:
 
     @property
     def unit(self) -> Unit:
-        return self.sample.ledger.dose_unit
+        return self.sample.meta.dose_unit
 
     @property
-    def piles(self) -> Array:
-        return np.unique(np.concatenate([analysis.estimate.piles for analysis in self.analyses]))
+    def mass_points(self) -> Array:
+        return np.unique(np.concatenate([analysis.estimate.mass_points for analysis in self.analyses]))
 
     @property
     def linked(self) -> bool:
@@ -86,9 +86,11 @@ class Study:
     @property
     def tested(self) -> "Study":
         """The study with the curves that tests are made on."""
-        if not all(analysis.estimate.unshrunk for analysis in self.analyses):
+        if not all(analysis.estimate.unpenalised for analysis in self.analyses):
             return self.ready
-        return replace(self, groups={label: analysis.unshrunk for label, analysis in self.groups.items()}, whole=None)
+        return replace(
+            self, groups={label: analysis.unpenalised for label, analysis in self.groups.items()}, whole=None
+        )
 
     def bootstrap(self, count: int, seed: int, workers: int) -> "Study":
         def refit(analysis: Analysis, *, singly: bool = False) -> Replicates:
@@ -105,29 +107,29 @@ class Study:
         }
         return replace(self, groups=groups, whole=None)
 
-    def rows(self, at: Array, order: int, *, intervals: bool) -> Array:
+    def rows(self, at: Array, deriv: int, *, intervals: bool) -> Array:
         """Axes: row, group, dose. Row 0 holds the values, and the others a root of their joint covariance.
 
         `at` holds the doses for all the groups, or a row of them for each.
         """
         analyses, count = (self.ready if intervals else self).analyses, at.shape[-1]
         read = list(zip(analyses, np.broadcast_to(at, (len(analyses), count)), strict=True))
-        rows = [np.concatenate([analysis.values(doses, order) for analysis, doses in read])[None]]
+        rows = [np.concatenate([analysis.values(doses, deriv) for analysis, doses in read])[None]]
         if intervals:
-            spreads = [analysis.spread(doses, order) for analysis, doses in read]
+            influences = [analysis.influence(doses, deriv) for analysis, doses in read]
             if not self.linked:
-                rows.append(block_diag(*spreads))
+                rows.append(block_diag(*influences))
             elif analyses[0].replicates:
-                rows.append(np.hstack(spreads))
+                rows.append(np.hstack(influences))
             else:
-                rows.append(joint_root([cast(Array, sample.shared_units) for sample in self.samples], spreads))
-            rows.append(block_diag(*(analysis.bias(doses, order) for analysis, doses in read)))
+                rows.append(joint_root([cast(Array, sample.shared_units) for sample in self.samples], influences))
+            rows.append(block_diag(*(analysis.bias(doses, deriv) for analysis, doses in read)))
         return np.vstack(rows).reshape(-1, len(analyses), count)
 
     def _has_formula(self, analysis: Analysis) -> bool:
-        if analysis.estimate.spread is None:
+        if analysis.estimate.influence is None:
             return False
-        return not self.linked or len(analysis.spread(self.grid[:1], 0)) == analysis.sample.units
+        return not self.linked or len(analysis.influence(self.grid[:1], 0)) == analysis.sample.units
 
 
 def _name(label: Any) -> str:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Shape
 from causalcurve.core.family import Family, Poisson
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference import critical
+from causalcurve.inference.fitted import CurveFunction
 from causalcurve.inference.tables import coefficient_table
 from causalcurve.results.grids import Range, read_doses
 from causalcurve.results.study import Study
@@ -33,7 +33,7 @@ class View:
 
     study: Study
     scale: str = "difference"
-    order: int = 0
+    deriv: int = 0
     kind: str = "slope"  # or an elasticity, which is a slope times `multiple`
     multiple: float = 1
     elastic: bool = False  # and times the dose
@@ -42,11 +42,11 @@ class View:
 
     @property
     def is_level(self) -> bool:
-        return not self.order and self.reference is None and self.against is None
+        return not self.deriv and self.reference is None and self.against is None
 
     @property
     def is_ratio(self) -> bool:
-        return self.scale != "difference" and not self.order
+        return self.scale != "difference" and not self.deriv
 
     @property
     def null(self) -> float | None:
@@ -58,28 +58,28 @@ class View:
         return [label for label in self.study.groups if label is None or label != self.against]
 
     @property
-    def freedom(self) -> float:
-        return min(analysis.freedom for analysis in self.study.ready.analyses)
+    def df_resid(self) -> float:
+        return min(analysis.df_resid for analysis in self.study.ready.analyses)
 
     @property
     def title(self) -> str:
         if self.against is not None:
             return "Difference between groups"
-        if self.order:
+        if self.deriv:
             return "Marginal effect" if self.kind == "slope" else "Elasticity"
         return "Dose-response curve" if self.is_level else "Dose contrast"
 
     @property
     def label(self) -> str:
-        ledger = self.study.sample.ledger
-        label = f"Pr({ledger.named_outcome})" if ledger.event else f"mean {ledger.outcome}"
-        if self.order:
+        meta = self.study.sample.meta
+        label = f"Pr({meta.named_outcome})" if meta.event else f"mean {meta.outcome}"
+        if self.deriv:
             logged = self.kind != "slope" and self.scale == "difference"
             label = f"{self.kind}, from the slope of {label}" if logged else f"{self.kind} of {label}"
         if self.reference is not None and self.is_ratio:
-            label = f"{self.scale.replace('_', ' ')} of {label}, against dose {ledger.dose_unit.text(self.reference)}"
+            label = f"{self.scale.replace('_', ' ')} of {label}, against dose {meta.dose_unit.text(self.reference)}"
         elif self.reference is not None:
-            label = f"change in {label} from dose {ledger.dose_unit.text(self.reference)}"
+            label = f"change in {label} from dose {meta.dose_unit.text(self.reference)}"
         if self.against is not None:
             label += f", {'over' if self.is_ratio else 'less'} that where {self.study.by} is {self.against}"
         return label[0].upper() + label[1:]
@@ -95,16 +95,16 @@ class View:
 
     def rows(self, doses: Array, *, intervals: bool = True) -> Array:
         """As `Study.rows`, for this quantity."""
-        rows = self.contrasted(lambda at, order: self._scaled(at, order, intervals), doses)
+        rows = self.contrasted(lambda at, deriv: self._scaled(at, deriv, intervals), doses)
         if self.against is None:
             return rows
         base = list(self.study.groups).index(self.against)
         return np.delete(rows - rows[:, [base]], base, axis=1)
 
-    def contrasted(self, shape: Shape, doses: Array) -> Array:
+    def contrasted(self, shape: CurveFunction, doses: Array) -> Array:
         if self.reference is None:
-            values = shape(doses, self.order)
-            return values if self.kind == "slope" or not self.order else values * self._per_slope(doses)
+            values = shape(doses, self.deriv)
+            return values if self.kind == "slope" or not self.deriv else values * self._per_slope(doses)
         values = replace(self, reference=None).contrasted(shape, np.r_[doses, self.reference])
         return np.where(doses == self.reference, 0, values[..., :-1] - values[..., -1:])
 
@@ -122,7 +122,7 @@ class View:
         most = BAND_POINTS // len(self.study.groups)
         banded = doses if len(doses) <= most else np.sort(doses)[np.linspace(0, len(doses) - 1, most).astype(int)]
         rows = self.rows(banded, intervals=intervals)
-        common = critical.simultaneous(flat(rows)[1:], level, self.freedom) if intervals and band else None
+        common = critical.simultaneous(flat(rows)[1:], level, self.df_resid) if intervals and band else None
         thin = self.thin(doses) if intervals else np.zeros(0)
         tables = {}
         for number, label in enumerate(self.labels):
@@ -135,7 +135,7 @@ class View:
             columns = {"dose": doses, "estimate": self.shown(values)}
             if intervals:
                 columns["std_error"] = error * self.stretch(values)
-                for name, width in (("conf", critical.pointwise(level, one.freedom)), ("band", common)):
+                for name, width in (("conf", critical.pointwise(level, one.df_resid)), ("band", common)):
                     if width is not None:
                         columns[f"{name}_low"], columns[f"{name}_high"] = one._limits(values, width * error)
             tables[label] = pd.DataFrame(columns | ({"thin": thin[number].astype(int)} if thin.any() else {}))
@@ -143,7 +143,7 @@ class View:
 
     def coefficients(self, terms: list[str], rows: Array, level: float) -> pd.DataFrame:
         """From one curve's rows, a column a term."""
-        table = coefficient_table(terms, rows[0], rows[1:], level, self.freedom)
+        table = coefficient_table(terms, rows[0], rows[1:], level, self.df_resid)
         table["std_error"] *= self.stretch(rows[0])
         return table.assign(
             **{name: self.shown(table[name].to_numpy()) for name in ("estimate", "conf_low", "conf_high")}
@@ -157,11 +157,11 @@ class View:
         return self.shown(values) if self.is_ratio else np.ones_like(values)
 
     def slope(self) -> "View":
-        if self.order:
+        if self.deriv:
             raise CausalCurveError("This curve is already a slope, and second derivatives are not estimated.")
         if self.is_ratio:
             raise CausalCurveError("A ratio has no slope here. Use the fit's slope(), or elasticity(semi=True).")
-        return replace(self, order=1, reference=None)
+        return replace(self, deriv=1, reference=None)
 
     def averaged(self, read: Callable[["View", Array], Array], over: Range | None = None) -> Array:
         """One curve's mean slope over its group's observed doses in a range, less that of any group subtracted.
@@ -179,7 +179,7 @@ class View:
             points[number] = np.resize(at, AVERAGING_DOSES)
             weights[number, : len(at)] = -shares if label is not None and label == self.against else shares
         # One reading serves both groups, because only then do the rows of a root line up.
-        rows = read(replace(self, order=int(few), against=None), points if len(groups) > 1 else points[0])
+        rows = read(replace(self, deriv=int(few), against=None), points if len(groups) > 1 else points[0])
         return flat(rows) @ weights.reshape(-1, 1)
 
     def average(self, term: str, level: float, over: object = None) -> pd.DataFrame:
@@ -195,24 +195,24 @@ class View:
     def _per_slope(self, doses: Array) -> Array | float:
         return self.multiple * doses if self.elastic else self.multiple
 
-    def _scaled(self, at: Array, order: int, intervals: bool) -> Array:
+    def _scaled(self, at: Array, deriv: int, intervals: bool) -> Array:
         if self.scale == "difference":
-            return self.study.rows(at, order, intervals=intervals)
-        if order:
+            return self.study.rows(at, deriv, intervals=intervals)
+        if deriv:
             # One reading serves both sides of the difference, because only then do the rows of a root line up.
-            spans = [analysis.sample.doses.without(analysis.estimate.piles) for analysis in self.study.analyses]
-            step = ELASTICITY_STEP * np.ptp(spans[0].spread_quantiles(np.linspace(0.05, 0.95, 19)))
+            spans = [analysis.sample.doses.without(analysis.estimate.mass_points) for analysis in self.study.analyses]
+            step = ELASTICITY_STEP * np.ptp(spans[0].distinct_quantiles(np.linspace(0.05, 0.95, 19)))
             low, high = np.array([(doses.low, doses.high) for doses in spans]).T[..., None]
             centre = np.clip(at, low + step, high - step)
             below, above = np.split(self._scaled(np.hstack([centre - step, centre + step]), 0, intervals), 2, axis=-1)
             return (above - below) / (2 * step)
-        rows, ledger = self.study.rows(at, 0, intervals=intervals), self.study.sample.ledger
+        rows, meta = self.study.rows(at, 0, intervals=intervals), self.study.sample.meta
         link = self.study.sample.family if self.scale == "odds_ratio" else Poisson()
         if (outside := (rows[0] <= link.low) | (rows[0] >= link.high)).any():
-            dose = ledger.dose_unit.text(np.broadcast_to(at, outside.shape)[outside][0])
+            dose = meta.dose_unit.text(np.broadcast_to(at, outside.shape)[outside][0])
             fault = "is not positive" if np.isinf(link.high) else f"reaches {link.low:g} or {link.high:g}"
             raise CausalCurveError(
-                f"The estimated mean of {ledger.outcome} {fault} at dose {dose}, so it has no ratio or "
+                f"The estimated mean of {meta.outcome} {fault} at dose {dose}, so it has no ratio or "
                 "elasticity there. Choose other doses, or use differences."
             )
         eta = link.link(rows[:1])

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from causalcurve.core.sample import Sample
-from causalcurve.inference.support import Support
+from causalcurve.data.sample import Sample
+from causalcurve.nuisance.support import Support
 from causalcurve.report.summary import Displayed, Summary
 from causalcurve.results import facts
 from causalcurve.results.diagnosed import NONLINEAR_NOTE, Diagnosed, Subject
 from causalcurve.results.grids import central_grid
 
 if TYPE_CHECKING:
-    from causalcurve.formula.parts import Part
+    from causalcurve.formula.model_frame import ModelFrame
 
 
 class Weights(Displayed, Diagnosed):
@@ -26,7 +26,7 @@ class Weights(Displayed, Diagnosed):
     """
 
     def __init__(
-        self, part: "Part", weighted: Sample, method: str, about: dict[str, str], warnings: Sequence[str]
+        self, part: "ModelFrame", weighted: Sample, method: str, about: dict[str, str], warnings: Sequence[str]
     ) -> None:
         self._part = part
         self._sample = weighted
@@ -39,7 +39,7 @@ class Weights(Displayed, Diagnosed):
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return self._sample.ledger.used
+        return self._sample.meta.used
 
     @property
     def ess(self) -> float:
@@ -49,7 +49,7 @@ class Weights(Displayed, Diagnosed):
     @property
     def grid(self) -> Any:
         """The doses at which overlap is shown by default."""
-        return self._sample.ledger.dose_unit.shown(self._grid.copy())
+        return self._sample.meta.dose_unit.shown(self._grid.copy())
 
     def summary(self) -> Summary:
         """The sample, the effective sample size and the balance table, as text, Markdown, HTML or LaTeX."""
@@ -61,5 +61,13 @@ class Weights(Displayed, Diagnosed):
         return lines | facts.about_weights(self._sample) | facts.about_warnings(self._warnings)
 
     def _subjects(self) -> dict[Any, Subject]:
-        piles = self._sample.doses.piles
-        return {None: Subject(self._part, self._sample, self._sample, lambda: Support.of(self._sample, piles), piles)}
+        mass_points = self._sample.doses.mass_points
+        return {
+            None: Subject(
+                self._part,
+                self._sample,
+                self._sample,
+                lambda: Support.from_sample(self._sample, mass_points),
+                mass_points,
+            )
+        }

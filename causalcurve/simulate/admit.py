@@ -41,7 +41,7 @@ def wang(n: int = 3_350, seed: int = 0) -> Simulation:
     rest = np.sin(0.5 * x3) * (1 + np.exp(x4 - 0.5 * x3)) + x3**2 + 2 * np.sin(x4) + 2 * x5
     t = expit(rng.normal(top / (1 + (x1 + x5) ** 2) + rest - 6.5, NOISE))
     y = rng.normal(_wang_outcome(4 * np.maximum(x1, x6) ** 3 * np.sin(x4) / (1 + 2 * x3**2), t), NOISE)
-    return Simulation.of("Wang", y, t, x.T, partial(_wang_outcome, _WANG_MEAN))
+    return Simulation.from_arrays("Wang", y, t, x.T, partial(_wang_outcome, _WANG_MEAN))
 
 
 def _wang_outcome(level: Array | float, t: Array) -> Array:
@@ -122,7 +122,7 @@ def _with_outcome(name: str, stand_in: bool, x: Array, scores: Array, t: Array, 
     s1, s2, s3 = scores
     size = np.maximum(-2, np.exp(np.minimum(_ratio(s2, s3, 1e-5) - 0.3, np.log(2))) + 10 * s1)
     y = rng.normal(_scaled_outcome(size, t), NOISE)
-    return Simulation.of(name + " (stand-in)" * stand_in, y, t, x, partial(_scaled_outcome, size.mean()))
+    return Simulation.from_arrays(name + " (stand-in)" * stand_in, y, t, x, partial(_scaled_outcome, size.mean()))
 
 
 def _scaled_outcome(size: Array | float, t: Array) -> Array:

@@ -30,7 +30,7 @@ def friedman(n: int = 10_000, seed: int = 0, *, dose_noise: float = 1) -> Simula
     a, b, c, d = x = rng.standard_normal((4, n))
     t = np.sin(a * b) - np.cos(b * c) + np.sin(d**2) + np.sin(c - d**2) + dose_noise * rng.standard_normal(n)
     y = 20 * np.sin(np.pi * t * a + 5) + 20 * (b - 0.5) ** 2 + 10 * c + 5 * d + 5 * rng.standard_normal(n)
-    return Simulation.of("Friedman", y, t, x.T, _friedman_curve)
+    return Simulation.from_arrays("Friedman", y, t, x.T, _friedman_curve)
 
 
 def _friedman_curve(t: Array) -> Array:
@@ -52,7 +52,7 @@ def colangelo_lee(n: int = 1_000, seed: int = 0) -> Simulation:
     index = x @ np.arange(1, 101) ** -2.0
     t = ndtr(3 * index) + 0.75 * rng.standard_normal(n) - 0.5
     y = _colangelo_lee_curve(t) + t * x[:, 0] + 1.2 * index + (0.5 + ndtr(x[:, 0])) * rng.standard_normal(n)
-    return Simulation.of("Colangelo-Lee", y, t, x, _colangelo_lee_curve)
+    return Simulation.from_arrays("Colangelo-Lee", y, t, x, _colangelo_lee_curve)
 
 
 def _colangelo_lee_curve(t: Array) -> Array:
@@ -73,7 +73,7 @@ def hirano_imbens(n: int = 1_000, seed: int = 0) -> Simulation:
     rate = x.sum(axis=1)
     t = rng.standard_exponential(n) / rate
     y = t + rate * np.exp(-rate * t) + rng.standard_normal(n)
-    return Simulation.of("Hirano-Imbens", y, t, x, _hirano_imbens_curve)
+    return Simulation.from_arrays("Hirano-Imbens", y, t, x, _hirano_imbens_curve)
 
 
 def _hirano_imbens_curve(t: Array) -> Array:

@@ -10,8 +10,8 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Model, Training
-from causalcurve.learners.crossfit import dose_training, outcome_training
 from causalcurve.learners.dictionaries import Sieve
+from causalcurve.nuisance.crossfit import dose_training, outcome_training
 from causalcurve.options import caller_scope, checked
 from causalcurve.simulate.simulation import Simulation, generator
 
@@ -53,7 +53,7 @@ def rtps(n: int = 10_000, seed: int = 0, *, formula: str | None = None, data: An
     x = population.draw(rng, n)
     t = population.dose.predict(None, x) + rng.choice(population.dose_residuals, n)
     y = population.outcome.predict(t, x) + rng.choice(population.outcome_residuals, n)
-    return Simulation.of(
+    return Simulation.from_arrays(
         "RTPS on a generated stand-in population" if formula is None else "RTPS", y, t, x, population.curve
     )
 

@@ -33,7 +33,7 @@ class Simulation:
     formula: str = FORMULA
 
     @classmethod
-    def of(cls, name: str, y: Array, t: Array, x: Array, curve: Callable[[Array], Array]) -> "Simulation":
+    def from_arrays(cls, name: str, y: Array, t: Array, x: Array, curve: Callable[[Array], Array]) -> "Simulation":
         covariates = pd.DataFrame(x, columns=[f"x{j + 1}" for j in range(x.shape[1])], copy=False)
         return cls(name, pd.concat([pd.DataFrame({"y": y, "t": t}), covariates], axis=1), curve)
 

@@ -12,8 +12,8 @@ FACTORS = 20
 
 def word_counts(rng: np.random.Generator, documents: int) -> Array:
     """Documents of about 250 words, each on a few topics, with word frequencies that fall off as in Zipf's law."""
-    frequency = 1 / (np.arange(WORDS) + 20)
-    topics = rng.dirichlet(300 * frequency / frequency.sum(), TOPICS)
+    roughness = 1 / (np.arange(WORDS) + 20)
+    topics = rng.dirichlet(300 * roughness / roughness.sum(), TOPICS)
     mixtures = rng.dirichlet(np.full(TOPICS, 0.05), documents)
     lengths = rng.lognormal(np.log(250), 0.5, (documents, 1))
     return rng.poisson(lengths * mixtures @ topics).astype(float)

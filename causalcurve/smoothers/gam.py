@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.sample import Sample
+from causalcurve.data.sample import Sample
 from causalcurve.errors import import_extra
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import check_between, check_whole
 from causalcurve.smoothers.base import Smoother
-from causalcurve.smoothers.linear import Kernel, linear_estimate
+from causalcurve.smoothers.linear import Kernel, fit_linear_smoother
 from causalcurve.smoothers.validation import cell_sums, cross_validate
 
 SIZES = (4, 6, 8, 11, 15, 20, 30, 45)
@@ -45,10 +45,10 @@ class GAM(Smoother):
         if self.n_splines is not None:
             check_whole("n_splines", self.n_splines, 4, 200)
 
-    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> Estimate:
+    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
         size = self.n_splines or cross_validate(sample, SIZES, self._predict, seed)
         about = f"GAM with {size} splines{' (cross-validated)' * (self.n_splines is None)}"
-        return linear_estimate(sample, sandwich, partial(_GamFit, size=size, lam=self.lam), about)
+        return fit_linear_smoother(sample, sandwich, partial(_GamFit, size=size, lam=self.lam), about)
 
     def _predict(self, size: int, dose: Array, outcome: Array, mass: Array) -> Array:
         return _pygam(size, self.lam, dose, outcome, mass).predict(dose)
@@ -81,7 +81,7 @@ class _GamFit:
 
     def values(self, at: Array) -> Array:
         scale = self._sample.outcome_scale
-        return scale.centre + scale.spread * self._model.predict(self._sample.dose_scale(at))
+        return scale.centre + scale.sd * self._model.predict(self._sample.dose_scale(at))
 
     def kernel(self, at: Array) -> Kernel:
         scale, basis = self._sample.dose_scale, self._basis(self._dose)

@@ -8,14 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Differenced, Estimate, Shape
 from causalcurve.core.family import Family
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import CurveFunction, Differenced, FittedCurve
 from causalcurve.inference.influence import Sandwich
 from causalcurve.inference.resampling import refit_each
-from causalcurve.smoothers.regression import Regression
-from causalcurve.smoothers.spline import penalised_regression, unshrunk_estimate
+from causalcurve.regression.spline import Regression
+from causalcurve.smoothers.spline import fit_unpenalised, penalised_regression
 
 Kernel = Callable[[Rows], Array]  # each row's weight in the curve, one row of the result a dose
 
@@ -26,25 +26,27 @@ class LinearFit(Protocol):
     def kernel(self, at: Array) -> Kernel: ...
 
 
-def linear_estimate(sample: Sample, sandwich: Sandwich, fit: Callable[[Sample], LinearFit], about: str) -> Estimate:
+def fit_linear_smoother(
+    sample: Sample, sandwich: Sandwich, fit: Callable[[Sample], LinearFit], about: str
+) -> FittedCurve:
     """A penalised spline stands in for the true curve: it gives the residuals, and the bias to allow for."""
     fitted = fit(sample)
     pilot = penalised_regression(sample, Family(), np.empty(0))
     pilot_root = Sandwich(sample).root(pilot.influence)
-    shapes = np.vstack([pilot.curve.coefficients, pilot_root, pilot.bias_root])
-    inference = _Inference(sample, fitted, pilot, shapes, sandwich)
-    return Estimate(
+    coefficients = np.vstack([pilot.curve.coefficients, pilot_root, pilot.bias_root])
+    inference = _Inference(sample, fitted, pilot, coefficients, sandwich)
+    return FittedCurve(
         curve=Differenced.over(sample, fitted.values),
-        spread=Differenced.over(sample, inference.spread),
+        influence=Differenced.over(sample, inference.influence),
         bias=Differenced.over(sample, inference.bias),
-        unshrunk=partial(unshrunk_estimate, sample, sandwich, np.empty(0)),
+        unpenalised=partial(fit_unpenalised, sample, sandwich, np.empty(0)),
         refit=partial(refit_each, partial(_curve, fit)),
-        freedom=sample.freedom(pilot.freedom),
+        df_resid=sample.df_resid(pilot.df_resid),
         facts={"Smoother": about},
     )
 
 
-def _curve(fit: Callable[[Sample], LinearFit], sample: Sample) -> Shape:
+def _curve(fit: Callable[[Sample], LinearFit], sample: Sample) -> CurveFunction:
     return Differenced.over(sample, fit(sample).values)
 
 
@@ -53,14 +55,14 @@ class _Inference:
     sample: Sample
     fit: LinearFit
     pilot: Regression
-    shapes: Array  # the pilot's coefficients, then roots of their uncertainty
+    coefficients: Array  # the pilot's coefficients, then roots of their uncertainty
     sandwich: Sandwich
 
-    def spread(self, at: Array) -> Array:
+    def influence(self, at: Array) -> Array:
         kernel, basis = self.fit.kernel(at), self.pilot.curve.basis
         return self.sandwich.root(lambda rows: (kernel(rows) * self.pilot.residuals(rows, basis.powers(rows.dose))).T)
 
     def bias(self, at: Array) -> Array:
         kernel, basis = self.fit.kernel(at), self.pilot.curve.basis
-        smoothed = self.sample.narrow().chunks_for(len(at)).total(lambda rows: kernel(rows) @ basis(rows.dose))
-        return self.shapes @ (smoothed - basis(at)).T
+        smoothed = self.sample.drop_covariates().chunks_for(len(at)).total(lambda rows: kernel(rows) @ basis(rows.dose))
+        return self.coefficients @ (smoothed - basis(at)).T

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import Estimate
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import check_between, check_whole
 from causalcurve.smoothers.base import Smoother
-from causalcurve.smoothers.linear import Kernel, linear_estimate
+from causalcurve.smoothers.linear import Kernel, fit_linear_smoother
 from causalcurve.smoothers.validation import cross_validate
 
 SPANS = (1.0, 0.75, 0.55, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05)
@@ -44,17 +44,17 @@ class Loess(Smoother):
         if self.span is not None:
             check_between("span", self.span, 0, 1, ends="(]")
 
-    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> Estimate:
+    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
         span = self.span
         if span is None:
             spans = [span for span in SPANS if span == 1 or span * len(sample) >= FEWEST_NEIGHBOURS]
             span = cross_validate(sample, spans, partial(self._predict, sample), seed)
         about = f"LOESS of degree {self.degree}, span {span:g}{' (cross-validated)' * (self.span is None)}"
-        return linear_estimate(sample, sandwich, partial(_LocalFit, span=span, degree=self.degree), about)
+        return fit_linear_smoother(sample, sandwich, partial(_LocalFit, span=span, degree=self.degree), about)
 
     def _predict(self, sample: Sample, span: float, dose: Array, outcome: Array, mass: Array) -> Array:
         scale = sample.dose_scale
-        radius = _radius(sample, dose * scale.spread + scale.centre, span, self.degree) / scale.spread
+        radius = _radius(sample, dose * scale.sd + scale.centre, span, self.degree) / scale.sd
         window = _Window(dose, radius, self.degree)
         return window.kernel(dose, mass, window.solve(window.moments(dose, mass))) @ outcome
 
@@ -138,7 +138,7 @@ class _LocalFit:
         def sums(rows: Rows) -> Array:
             return window.moments(rows.dose, np.column_stack([rows.mass, rows.mass * (rows.outcome - centre)]))
 
-        moments = self.sample.narrow().chunks_for(len(at)).total(sums)
+        moments = self.sample.drop_covariates().chunks_for(len(at)).total(sums)
         polynomial = window.solve(moments[..., 0])
         return window, polynomial, centre + np.vecdot(polynomial, moments[:, : self.degree + 1, 1])
 

@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from causalcurve.core.arrays import Array, independent_columns
-from causalcurve.core.estimate import VECTORISED, Estimate
 from causalcurve.core.family import Family
-from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline, knot_count
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, quoted
+from causalcurve.inference.fitted import VECTORISED, FittedCurve
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import as_numbers
+from causalcurve.regression.smoothness import Prior
+from causalcurve.regression.spline import Propagated, Regression
 from causalcurve.smoothers.base import Smoother
-from causalcurve.smoothers.regression import Propagated, Regression
-from causalcurve.smoothers.shrinkage import Prior
 
 MOST_GIVEN_KNOTS = 200
 # Vague on the scale of a link, yet enough to keep a stretch of doses with no events from sending the fit to infinity.
@@ -33,7 +33,7 @@ class Spline(Smoother):
         All the knots, of which the outer two are the boundary. The fit is then an unpenalised regression, and its
         intervals take the spline to be the true shape. Without knots, the spline is penalised.
     piles
-        Give a pile of rows at the lowest or highest dose a level of its own, as ``smoother="spline"`` does.
+        Give a mass point at the lowest or highest dose a level of its own, as ``smoother="spline"`` does.
 
     Examples
     --------
@@ -54,51 +54,51 @@ class Spline(Smoother):
                 )
             object.__setattr__(self, "knots", tuple(knots.tolist()))
 
-    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> Estimate:
-        piles = sample.doses.piles if self.piles else np.empty(0)
+    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
+        mass_points = sample.doses.mass_points if self.piles else np.empty(0)
         if self.knots is None:
-            fit = penalised_regression(sample, sample.family, piles)
-            description = f"penalised spline, {fit.freedom:.1f} effective parameters"
+            fit = penalised_regression(sample, sample.family, mass_points)
+            description = f"penalised spline, {fit.df_resid:.1f} effective parameters"
         else:
-            fit = Regression.fit(sample, _given_basis(sample, np.array(self.knots), piles), sample.family, None)
+            fit = Regression.fit(sample, _given_basis(sample, np.array(self.knots), mass_points), sample.family, None)
             description = f"natural spline with {len(self.knots)} given knots"
-            sandwich = replace(sandwich, stretches=False)  # as in WeightIt
-        return Estimate(
+            sandwich = replace(sandwich, hc3=False)  # as in WeightIt
+        return FittedCurve(
             curve=fit.curve,
-            spread=Propagated(fit.curve, sandwich.root(fit.influence)),
+            influence=Propagated(fit.curve, sandwich.root(fit.influence)),
             bias=Propagated(fit.curve, fit.bias_root) if self.knots is None else None,
-            unshrunk=partial(unshrunk_estimate, sample, sandwich, piles) if self.knots is None else None,
+            unpenalised=partial(fit_unpenalised, sample, sandwich, mass_points) if self.knots is None else None,
             refit=fit.refit,
             resampling=VECTORISED,
-            freedom=sample.freedom(fit.freedom),
+            df_resid=sample.df_resid(fit.df_resid),
             link=sample.family,
-            piles=piles,
+            mass_points=mass_points,
             facts={"Smoother": description},
         )
 
 
-def unshrunk_estimate(sample: Sample, sandwich: Sandwich, piles: Array) -> Estimate:
+def fit_unpenalised(sample: Sample, sandwich: Sandwich, mass_points: Array) -> FittedCurve:
     """Least squares on half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
-    knots = sample.doses.without(piles).knots(knot_count(len(sample)) // 2)
-    fit = Regression.fit(sample, NaturalSpline(knots, piles), Family(), None).stretching(sample)
+    knots = sample.doses.without(mass_points).knots(knot_count(len(sample)) // 2)
+    fit = Regression.fit(sample, NaturalSpline(knots, mass_points), Family(), None).leverage_corrected(sample)
     # With no penalty, the spline's own leverage already takes in the heavy rows.
-    spread = Propagated(fit.curve, replace(sandwich, stretches=False).root(fit.influence))
-    return Estimate(curve=fit.curve, spread=spread, refit=fit.refit, freedom=sample.freedom(fit.freedom))
+    influence = Propagated(fit.curve, replace(sandwich, hc3=False).root(fit.influence))
+    return FittedCurve(curve=fit.curve, influence=influence, refit=fit.refit, df_resid=sample.df_resid(fit.df_resid))
 
 
-def penalised_regression(sample: Sample, family: Family, piles: Array) -> Regression:
-    basis = NaturalSpline(sample.doses.without(piles).knots(knot_count(len(sample))), piles)
+def penalised_regression(sample: Sample, family: Family, mass_points: Array) -> Regression:
+    basis = NaturalSpline(sample.doses.without(mass_points).knots(knot_count(len(sample))), mass_points)
     scale = sample.dose_scale
-    prior = Prior(basis, float(scale.centre), float(scale.spread), np.inf if family.linear else LINK_VARIANCE)
-    return Regression.fit(sample, basis, family, prior).stretching(sample)
+    prior = Prior(basis, float(scale.centre), float(scale.sd), np.inf if family.linear else LINK_VARIANCE)
+    return Regression.fit(sample, basis, family, prior).leverage_corrected(sample)
 
 
-def _given_basis(sample: Sample, knots: Array, piles: Array) -> NaturalSpline:
-    basis = NaturalSpline(knots, piles)
-    gram = basis.gram(sample.narrow().chunks.total(lambda rows: rows.weight @ basis.powers(rows.dose)))
+def _given_basis(sample: Sample, knots: Array, mass_points: Array) -> NaturalSpline:
+    basis = NaturalSpline(knots, mass_points)
+    gram = basis.gram(sample.drop_covariates().chunks.total(lambda rows: rows.weight @ basis.powers(rows.dose)))
     if np.diag(gram).min() < 1e-20 * len(sample) or not independent_columns(gram).all():
         raise CausalCurveError(
-            f"Too few distinct doses lie among the knots to fit the spline. {sample.ledger.dose} runs from "
+            f"Too few distinct doses lie among the knots to fit the spline. {sample.meta.dose} runs from "
             f"{sample.doses.low:g} to {sample.doses.high:g}: use fewer knots, inside that range."
         )
     return basis

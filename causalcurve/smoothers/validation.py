@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ def cell_sums(sample: Sample, cell: Callable[[Rows], Array], count: int) -> Arra
         columns = (1, sample.dose_scale(rows.dose), sample.outcome_scale(rows.outcome))
         return np.array([np.bincount(index, mass * column, count) for column in columns])
 
-    return sample.narrow().chunks.total(sums)
+    return sample.drop_covariates().chunks.total(sums)
 
 
 def cross_validate(
@@ -33,7 +33,7 @@ def cross_validate(
 
     `predict(candidate, dose, outcome, mass)` returns its fit at the same doses. Dose and outcome are standardised.
     """
-    edges = sample.doses.spread_quantiles(np.linspace(0, 1, BINS))
+    edges = sample.doses.distinct_quantiles(np.linspace(0, 1, BINS))
     folds = min(FOLDS, sample.units)
     fold = sample.folds(folds, seed)
 

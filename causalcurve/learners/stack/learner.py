@@ -14,7 +14,7 @@ from causalcurve.learners.stack.ridge import working
 from causalcurve.learners.stack.terms import DOSE, Bases, Columns
 from causalcurve.learners.stack.trees import Trees, fit_trees
 
-MOST_ROWS = 105_000  # a pilot's worth of rows, which is drawn at random, stays whole
+MOST_ROWS = 105_000  # above SUBSAMPLE_ROWS, so that a subsample of about that size stays whole
 MOST_CELLS = 30_000_000
 NEAR_FLOOR = 0.2  # where the first decile may lie, as a share of the way from the least outcome to the mean
 
@@ -53,10 +53,10 @@ class StackModel(Model):
     def predict(self, dose: Array | None, covariates: Array) -> Array:
         return self.mean(np.vecdot(self.loadings(covariates), self.bases.dose(np.asarray(dose))))
 
-    def curves(self, covariates: Array, at: Array, order: int = 0) -> Array:
+    def curves(self, covariates: Array, at: Array, deriv: int = 0) -> Array:
         loadings = self.loadings(covariates)
-        eta = loadings @ self.bases.dose(at, continuous=bool(order)).T
-        if not order:
+        eta = loadings @ self.bases.dose(at, continuous=bool(deriv)).T
+        if not deriv:
             return self.mean(eta)
         return self.unit * self.link.gradient(eta) * (eta < self.ceiling) * (loadings @ self.bases.dose(at, 1).T)
 
@@ -79,17 +79,17 @@ class Stack(Learner):
         training = training.at_most(min(MOST_ROWS, MOST_CELLS // training.covariates.shape[1]))
         target, family = training.target, training.family
         mean = training.weight @ target / len(target)
-        spread = np.sqrt(training.weight @ (target - mean) ** 2 / len(target))
-        if spread <= 1e-14 * abs(mean):
+        sd = np.sqrt(training.weight @ (target - mean) ** 2 / len(target))
+        if sd <= 1e-14 * abs(mean):
             return StackModel(Bases(training), [], Family(), mean, 0)
         if isinstance(family, Binomial):
             return _Stacking(training, Binomial(), family.low, family.high - family.low).finish()
         if isinstance(family, Poisson):
             return _Stacking(training, Poisson(), 0, mean).finish()
 
-        rivals, floor = [_Stacking(training, Family(), mean, spread)], target.min()
-        count = floor >= 0 and (target == np.round(target)).all() and mean - floor < 5 * spread
-        leaning = np.quantile(target, 0.1) - floor < NEAR_FLOOR * (mean - floor) and mean - floor < 1.5 * spread
+        rivals, floor = [_Stacking(training, Family(), mean, sd)], target.min()
+        count = floor >= 0 and (target == np.round(target)).all() and mean - floor < 5 * sd
+        leaning = np.quantile(target, 0.1) - floor < NEAR_FLOOR * (mean - floor) and mean - floor < 1.5 * sd
         if training.dose is not None and not family.stated and (count or leaning):
             # A count, or any outcome that leans on a floor, may be better described by a log link.
             rivals.append(_Stacking(training, Poisson(), floor, mean - floor))

@@ -30,7 +30,7 @@ class Additive:
     coefficients: Array  # a row for each fold left out, then one for all rows
 
     @classmethod
-    def of(cls, search: Search, *, folds: bool = True) -> "Additive":
+    def from_search(cls, search: Search, *, folds: bool = True) -> "Additive":
         if not folds:
             return cls(search.terms, search.ridge.coefficients[None])
         return cls(search.terms, search.ridge.leaving_out_folds(search.training, search.features, search.offset))
@@ -62,14 +62,14 @@ def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additi
     start = np.full(len(training), training.family.link(training.weight @ training.target / len(training)))
     search = Search(training, columns, dose_terms(columns) + line_terms(training), start)
     search.fit(7)
-    simple = Additive.of(search)
+    simple = Additive.from_search(search)
     for _ in range(ROUNDS):
         changed = search.grow(by_dose=training.dose is not None)
         search.fit(5)
         if not changed:
             break
     search.fit(5)
-    return simple, Additive.of(search), search.eta
+    return simple, Additive.from_search(search), search.eta
 
 
 def fit_indexed(
@@ -91,11 +91,11 @@ def fit_indexed(
         if step in GROWING_ALTERNATIONS:
             inner.grow(plain=with_rest)
             inner.fit(4)
-        fitted = Additive.of(inner, folds=step == ALTERNATIONS - 1)
+        fitted = Additive.from_search(inner, folds=step == ALTERNATIONS - 1)
         parts = fitted.part(_is_rest), fitted.part(lambda term: term.scaled)
         rest, index = (part.loadings(columns, ALL_ROWS)[:, 0] for part in parts)
         outer = _fit_surface(training, columns, index, rest, inner.eta, outer)
-    return Indexed(*parts, Additive.of(outer), outer.columns.bases)
+    return Indexed(*parts, Additive.from_search(outer), outer.columns.bases)
 
 
 def _is_rest(term: Term) -> bool:
@@ -106,7 +106,7 @@ def _fit_surface(
     training: Training, columns: Columns, index: Array, offset: Array, eta: Array, last: Search | None
 ) -> Search:
     on_index = replace(training, covariates=index[:, None])
-    bases = Bases(on_index, columns.bases.marginal(DOSE))
+    bases = Bases(on_index, columns.bases.basis(DOSE))
     surface = columns.with_covariates(bases, on_index.covariates)
     size = bases.size(0)
     terms = [*dose_terms(surface), Term("free", ((0, 0, 1),))]

@@ -1,4 +1,4 @@
-"""A generalised linear model on given features, with `evidence`'s prior."""
+"""A generalised linear model on given features, with `marginal_likelihood`'s prior."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,8 @@ from scipy import linalg
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.family import Binomial
-from causalcurve.learners import evidence
 from causalcurve.learners.base import Training
+from causalcurve.regression import marginal_likelihood
 
 LONGEST_STEP = 3  # on the scale of a link
 LINK_VARIANCE = 25
@@ -27,7 +27,7 @@ class Ridge:
         cls,
         training: Training,
         features: Array,
-        layout: evidence.Layout,
+        layout: marginal_likelihood.Layout,
         variance: Array,
         eta: Array,
         steps: int,
@@ -47,13 +47,13 @@ class Ridge:
                 excess = _excess_noise(training, eta, features, np.diag(gram) * total)
             if not family.linear:
                 variance = np.minimum(variance, LINK_VARIANCE * total / noise)
-            covariance = evidence.posterior(gram, variance)
+            covariance = marginal_likelihood.posterior(gram, variance)
             coefficients, kept = covariance @ moments, 1 - np.diag(covariance) / variance
             proposed = offset + features @ coefficients
             eta = proposed if family.linear else eta + np.clip(proposed - eta, -LONGEST_STEP, LONGEST_STEP)
             noise = _noise(training, eta, kept.sum())
             if step < steps - 1:
-                variance = evidence.update_variances(
+                variance = marginal_likelihood.update_variances(
                     layout, variance, covariance, coefficients * np.sqrt(total / noise / excess)
                 )
         return cls(coefficients, variance, kept, noise, eta)

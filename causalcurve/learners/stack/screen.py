@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from causalcurve.core.arrays import Array
-from causalcurve.learners import evidence
 from causalcurve.learners.stack.terms import DOSE, Columns, Term
+from causalcurve.regression import marginal_likelihood
 
 SCREENED = 120  # covariates whose curves, and surfaces with the dose, are considered
 PAIRED = 16  # covariates whose pairs are considered
@@ -67,7 +67,9 @@ class Screen:
         judged: list[tuple[float, Term]] = []
         for terms in alike.values():
             statistics = np.array([found[term].ravel() for term in terms])
-            frequency = self.columns.bases.frequencies(terms[0])
-            factors = evidence.log_evidence(np.ones(1), statistics, frequency, evidence.MODEST)[0].sum(axis=-1)
+            roughness = self.columns.bases.roughnesses(terms[0])
+            factors = marginal_likelihood.log_bayes_factors(
+                np.ones(1), statistics, roughness, marginal_likelihood.MODEST
+            )[0].sum(axis=-1)
             judged += zip(logsumexp(factors, axis=0, b=1 / len(factors)).tolist(), terms, strict=True)
         return judged

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.learners import evidence
 from causalcurve.learners.base import Training
 from causalcurve.learners.stack.ridge import Ridge, working
 from causalcurve.learners.stack.screen import Screen
 from causalcurve.learners.stack.terms import DOSE, Columns, Term
+from causalcurve.regression import marginal_likelihood
 
 MOST_FEATURES = 700  # besides the lines
 MOST_LINES = 600
@@ -32,12 +32,12 @@ class Search:
     offset: Array | float = 0
 
     def fit(self, steps: int) -> None:
-        frequencies = [self.columns.bases.frequencies(term) for term in self.terms]
+        roughnesses = [self.columns.bases.roughnesses(term) for term in self.terms]
         kinds = [term.label for term in self.terms]
-        layout = evidence.Layout(frequencies, kinds, self.considered - Counter(kinds))
+        layout = marginal_likelihood.Layout(roughnesses, kinds, self.considered - Counter(kinds))
         variance = [
-            self.variances.get(term, evidence.starting_variance(frequency, term.kind))
-            for term, frequency in zip(self.terms, frequencies, strict=True)
+            self.variances.get(term, marginal_likelihood.starting_variance(roughness, term.kind))
+            for term, roughness in zip(self.terms, roughnesses, strict=True)
         ]
         self.features = self.columns.features(self.terms, self.slope)
         self.ridge = Ridge.fit(
@@ -95,11 +95,11 @@ class Search:
 
 def dose_terms(columns: Columns) -> list[Term]:
     """The constant, and the dose's own curve."""
-    dose = columns.bases.marginal(DOSE)
+    dose = columns.bases.basis(DOSE)
     if dose is None:
         return [Term("free", ())]
-    bends = [Term("dose", ((DOSE, dose.free, dose.size),))] * (dose.size > dose.free)
-    return [Term("free", ()), Term("free", ((DOSE, 0, dose.free),)), *bends]
+    hinges = [Term("dose", ((DOSE, dose.free, dose.size),))] * (dose.size > dose.free)
+    return [Term("free", ()), Term("free", ((DOSE, 0, dose.free),)), *hinges]
 
 
 def line_terms(training: Training, *, scaled: bool = False) -> list[Term]:

@@ -8,10 +8,10 @@ from functools import cached_property, reduce
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import Doses
+from causalcurve.core.basis import SplineBasis
+from causalcurve.core.distribution import Distribution
 from causalcurve.core.splines import knot_count
 from causalcurve.learners.base import Training
-from causalcurve.learners.marginal import Marginal
 
 DOSE = -1
 COVARIATE_KNOTS = 20
@@ -53,49 +53,49 @@ class Term:
 class Bases:
     """The basis of each variable. Those of the covariates are built when first needed."""
 
-    def __init__(self, training: Training, dose: Marginal | None = None) -> None:
+    def __init__(self, training: Training, dose: SplineBasis | None = None) -> None:
         self._training = training
         self.scale = training.scale(training.covariates)
-        self._marginals: dict[int, Marginal | None] = {DOSE: dose}
+        self._bases: dict[int, SplineBasis | None] = {DOSE: dose}
         self.has_dose = training.dose is not None
         if training.dose is not None and dose is None:
-            doses = Doses.of(training.dose, training.weight)
-            self._marginals[DOSE] = Marginal(doses, knot_count(len(training)), piles=True)
+            doses = Distribution.from_values(training.dose, training.weight)
+            self._bases[DOSE] = SplineBasis(doses, knot_count(len(training)), mass_points=True)
 
     def __getstate__(self) -> dict[str, object]:
         """A fitted model has built every basis that it uses, so it travels without the rows."""
         return vars(self) | {"_training": None}
 
-    def dose(self, doses: Array, order: int = 0, *, continuous: bool = False) -> Array:
+    def dose(self, doses: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         """The columns that a model's loadings multiply."""
-        marginal = self.marginal(DOSE)
-        return np.ones((1, 1)) if marginal is None else marginal.with_constant(doses, order, continuous=continuous)
+        basis = self.basis(DOSE)
+        return np.ones((1, 1)) if basis is None else basis.with_constant(doses, deriv, continuous=continuous)
 
-    def marginal(self, variable: int) -> Marginal | None:
+    def basis(self, variable: int) -> SplineBasis | None:
         """None for a covariate with too few values to bend."""
-        if variable not in self._marginals:
-            values = Doses.of(self._training.covariates[:, variable], self._training.weight)
-            curved = len(values.values) > 2 and np.isfinite(self.scale.spread[variable])
-            self._marginals[variable] = Marginal(values, COVARIATE_KNOTS) if curved else None
-        return self._marginals[variable]
+        if variable not in self._bases:
+            values = Distribution.from_values(self._training.covariates[:, variable], self._training.weight)
+            curved = len(values.values) > 2 and np.isfinite(self.scale.sd[variable])
+            self._bases[variable] = SplineBasis(values, COVARIATE_KNOTS) if curved else None
+        return self._bases[variable]
 
     @property
     def crossing(self) -> Array:
-        marginal = self.marginal(DOSE)
-        assert marginal
-        return marginal.crossing
+        basis = self.basis(DOSE)
+        assert basis
+        return basis.crossing
 
-    def frequency(self, variable: int) -> Array:
-        marginal = self.marginal(variable)
-        return np.ones(1) if marginal is None else marginal.frequency
+    def roughness(self, variable: int) -> Array:
+        basis = self.basis(variable)
+        return np.ones(1) if basis is None else basis.roughness
 
     def size(self, variable: int) -> int:
-        return len(self.frequency(variable))
+        return len(self.roughness(variable))
 
-    def frequencies(self, term: Term) -> Array:
+    def roughnesses(self, term: Term) -> Array:
         if term.kind == "line":
             return np.ones(1)
-        parts = [self.frequency(variable)[start:stop] for variable, start, stop in term.factors]
+        parts = [self.roughness(variable)[start:stop] for variable, start, stop in term.factors]
         product = reduce(np.multiply.outer, parts, np.ones(1)).ravel()
         return product / product.min()
 
@@ -123,10 +123,10 @@ class Columns:
         if variable != DOSE and stop == 1:
             return self.lines[:, variable, None]
         if variable not in self._evaluated:
-            marginal = self.bases.marginal(variable)
-            assert marginal is not None
+            basis = self.bases.basis(variable)
+            assert basis is not None
             values = self._dose if variable == DOSE else self._covariates[:, variable]
-            self._evaluated[variable] = np.asfortranarray(marginal(np.asarray(values)))
+            self._evaluated[variable] = np.asfortranarray(basis(np.asarray(values)))
         if crossed and variable == DOSE:
             if stop not in self._crossed:
                 self._crossed[stop] = (self.bases.crossing[:, :stop].T @ self._evaluated[DOSE].T).T
@@ -148,10 +148,8 @@ class Columns:
 
     def slope(self, terms: Sequence[Term], coefficients: Array) -> Array:
         """The derivative of the terms' sum in the only covariate."""
-        marginal, slope = self.bases.marginal(0), np.zeros(self.rows)
-        slopes = (
-            marginal(self._covariates[:, 0], 1) if marginal else np.full((self.rows, 1), 1 / self.bases.scale.spread)
-        )
+        basis, slope = self.bases.basis(0), np.zeros(self.rows)
+        slopes = basis(self._covariates[:, 0], 1) if basis else np.full((self.rows, 1), 1 / self.bases.scale.sd)
         for term, values in zip(terms, np.split(coefficients, np.cumsum([term.size for term in terms])), strict=False):
             if 0 in term.variables:
                 *of_dose, (_, start, stop) = term.factors

@@ -8,15 +8,15 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, matrix_root, matvec
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.estimate import Shape
 from causalcurve.core.family import Family
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
 from causalcurve.core.splines import NaturalSpline
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
+from causalcurve.inference.fitted import CurveFunction
 from causalcurve.inference.influence import cross_product
 from causalcurve.inference.leverage import Fitted, cluster_shifts
-from causalcurve.smoothers.shrinkage import Prior, Shrunk
+from causalcurve.regression.smoothness import Prior, Shrunk
 
 MOST_STEPS = 100
 LONGEST_STEP = 2  # on the scale of a link
@@ -34,21 +34,21 @@ class SplineCurve:
     offset: float
     coefficients: Array
 
-    def __call__(self, at: Array, order: int) -> Array:
-        eta, slope = self._link_scale(at, order)
-        return self.family.gradient(eta) * slope if order else self.family.mean(eta)
+    def __call__(self, at: Array, deriv: int) -> Array:
+        eta, slope = self._link_scale(at, deriv)
+        return self.family.gradient(eta) * slope if deriv else self.family.mean(eta)
 
-    def gradient(self, at: Array, order: int) -> Array:
+    def gradient(self, at: Array, deriv: int) -> Array:
         """d (the curve or its slope) / d coefficients, one column a dose."""
-        eta, slope = self._link_scale(at, order)
-        gradient = self.family.gradient(eta) * self.basis(at, order).T
-        if order:
+        eta, slope = self._link_scale(at, deriv)
+        gradient = self.family.gradient(eta) * self.basis(at, deriv).T
+        if deriv:
             gradient += self.family.curvature(eta) * slope * self.basis(at, continuous=True).T
         return gradient
 
-    def _link_scale(self, at: Array, order: int) -> tuple[Array, Array]:
-        eta = self.offset + self.coefficients @ self.basis(at, continuous=bool(order)).T
-        return eta, self.coefficients @ self.basis(at, 1).T if order else eta
+    def _link_scale(self, at: Array, deriv: int) -> tuple[Array, Array]:
+        eta = self.offset + self.coefficients @ self.basis(at, continuous=bool(deriv)).T
+        return eta, self.coefficients @ self.basis(at, 1).T if deriv else eta
 
     def predictor(self, powers: Any) -> Array:
         return self.offset + (powers @ (self.basis.loadings @ self.coefficients.T)).T
@@ -61,8 +61,8 @@ class Propagated:
     curve: SplineCurve
     root: Array
 
-    def __call__(self, at: Array, order: int) -> Array:
-        return self.root @ self.curve.gradient(at, order)
+    def __call__(self, at: Array, deriv: int) -> Array:
+        return self.root @ self.curve.gradient(at, deriv)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,23 +72,23 @@ class Regression:
     noise: float  # the variance of the moments, relative to the Gram matrix
     operator: Array
     bias_root: Array
-    freedom: float  # effective number of parameters
-    stretches: bool = False  # its residuals, by their leverage
+    df_resid: float  # effective number of parameters
+    hc3: bool = False  # its residuals, by their leverage
     shifts: Array | None = None  # of the clusters
 
     @classmethod
     def fit(cls, sample: Sample, basis: NaturalSpline, family: Family, prior: Prior | None) -> "Regression":
         blocks = _blocks(sample, basis)
         curve = SplineCurve(basis, family, float(family.link(sample.outcome_scale.centre)), np.zeros(basis.size))
-        bending, least_noise = np.eye(basis.size), 0.0
+        penalised, least_noise = np.eye(basis.size), 0.0
         for _ in range(MOST_STEPS):
             gram, moments = _normal_equations(blocks, curve)
             # Measured on the sandwich, so that unequal weights and clusters count as the noise that they are.
-            noise = float(np.vdot(bending, _meat(sample, blocks, curve)) / np.vdot(bending, gram))
+            noise = float(np.vdot(penalised, _meat(sample, blocks, curve)) / np.vdot(penalised, gram))
             least_noise = least_noise or noise * (1e-14 if family.linear else 1e-2)
-            noise = max(noise, least_noise, 1e-28 * float(sample.outcome_scale.spread) ** 2)
+            noise = max(noise, least_noise, 1e-28 * float(sample.outcome_scale.sd) ** 2)
             shrunk = _solve(prior, gram, moments, noise, with_bias=True)
-            bending = shrunk.bending
+            penalised = shrunk.penalised
             curve, settled = _step(curve, shrunk.operator @ moments, gram, noise)
             if settled or (prior is None and family.linear):
                 break
@@ -100,7 +100,7 @@ class Regression:
                 )
         return cls(curve, prior, noise, shrunk.operator, matrix_root(shrunk.bias), (shrunk.operator * gram).sum())
 
-    def refit(self, replicates: Sample) -> Shape:
+    def refit(self, replicates: Sample) -> CurveFunction:
         blocks = _blocks(replicates, self.curve.basis)
         curve = self.curve
         for _ in range(MOST_STEPS):
@@ -112,18 +112,18 @@ class Regression:
                 return curve
         return replace(curve, coefficients=curve.coefficients[settled])
 
-    def stretching(self, sample: Sample) -> "Regression":
+    def leverage_corrected(self, sample: Sample) -> "Regression":
         def fitted(block: Block) -> Fitted:
             return self._fitted(*block)._replace(columns=block[1] @ self.curve.basis.loadings)
 
         shifts = cluster_shifts(
-            sample, sample.narrow().chunks.map(partial(_block, self.curve.basis)), fitted, self.operator
+            sample, sample.drop_covariates().chunks.map(partial(_block, self.curve.basis)), fitted, self.operator
         )
-        return replace(self, stretches=True, shifts=shifts)
+        return replace(self, hc3=True, shifts=shifts)
 
     def residuals(self, rows: Rows, powers: Any) -> Array:
         fitted = self._fitted(rows, powers)
-        return fitted.left_out(self.shifts) if self.stretches else fitted.residuals
+        return fitted.left_out(self.shifts) if self.hc3 else fitted.residuals
 
     def _fitted(self, rows: Rows, powers: Any) -> Fitted:
         family, eta = self.curve.family, self.curve.predictor(powers)
@@ -143,7 +143,7 @@ def _block(basis: NaturalSpline, rows: Rows) -> Block:
 
 
 def _blocks(sample: Sample, basis: NaturalSpline) -> Chunks[Block]:
-    return sample.narrow().chunks.map(partial(_block, basis), cells=len(sample) * 11)
+    return sample.drop_covariates().chunks.map(partial(_block, basis), cells=len(sample) * 11)
 
 
 def _normal_equations(blocks: Chunks[Block], curve: SplineCurve) -> tuple[Array, Array]:

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import Doses
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
-from causalcurve.propensity.models import DoseModel
+from causalcurve.core.distribution import Distribution
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.nuisance.dose_model import DoseModel
 
 GROUPS = 3
 BLOCKS = 5
@@ -19,12 +19,13 @@ def block_balance(sample: Sample, model: DoseModel) -> pd.DataFrame:
     group = np.searchsorted(sample.doses.quantile(np.arange(1, GROUPS) / GROUPS), rows.dose)
     for number in np.unique(group):
         member = group == number
-        doses = Doses.of(rows.dose[member], rows.weight[member])
+        doses = Distribution.from_values(rows.dose[member], rows.weight[member])
         median = doses.quantile([[0.5]])
         score = sample.chunks.stack(lambda part, at=median: model.density(at, part, model.parameters(part))[:, 0])  # type: ignore[misc]
         # Rows that score above every member fall in a block of their own, which has no members and so drops out.
         block = np.searchsorted(
-            Doses.of(score[member], rows.weight[member]).quantile(np.arange(1, BLOCKS + 1) / BLOCKS), score
+            Distribution.from_values(score[member], rows.weight[member]).quantile(np.arange(1, BLOCKS + 1) / BLOCKS),
+            score,
         )
         before, after = (_blocked_t(sample, member, blocks) for blocks in (np.zeros_like(block), block))
         label = f"{doses.low:.4g} to {doses.high:.4g}"

@@ -8,16 +8,16 @@ import numpy as np
 from scipy import special
 
 from causalcurve.core.arrays import Array, Matrix, dense, scale_rows, side_by_side, weighted_gram
-from causalcurve.core.doses import Doses
-from causalcurve.core.linear import LinearDesign
+from causalcurve.core.distribution import Distribution
 from causalcurve.core.process import warnings_filtered
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
-from causalcurve.core.warp import Warp
+from causalcurve.data.linear import LinearDesign
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError, counted
-from causalcurve.inference.influence import Linearised
+from causalcurve.inference.influence import EstimatingEquations
 from causalcurve.learners.base import Learner
-from causalcurve.learners.crossfit import CrossFit, dose_training, outcome_training
+from causalcurve.nuisance.crossfit import CrossFit, dose_training, outcome_training
 
 FOLDS = 5
 DENSITY_NODES = 2048
@@ -25,7 +25,7 @@ DENSITY_NODES = 2048
 
 class DoseModel(ABC):
     name: str
-    spread_varies = False
+    scale_varies = False
 
     @abstractmethod
     def parameters(self, rows: Rows) -> Array: ...
@@ -38,7 +38,7 @@ class DoseModel(ABC):
         """What Hirano and Imbens regress on."""
         return self.density(dose, rows, parameters)
 
-    def linearise(self, rows: Rows) -> Linearised | None:
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations | None:
         """The gradient here is d location / d coefficients. The last equation is that of a common log spread."""
         return None
 
@@ -49,27 +49,27 @@ class DoseModel(ABC):
 def _require_positive(sample: Sample, name: str) -> None:
     if sample.doses.low <= 0:
         raise CausalCurveError(
-            f"A {name} dose model needs positive doses, and {sample.ledger.dose} is not in "
+            f"A {name} dose model needs positive doses, and {sample.meta.dose} is not in "
             f"{counted(int((sample.rows.dose <= 0).sum()), 'row')}. Leave dose_model to be chosen."
         )
 
 
-def _linearised(
+def _estimating_equations(
     design: Matrix,
     rows: Rows,
     score: Array,
     information: Array,
-    spread_score: Array,
-    spread_information: float,
+    scale_score: Array,
+    scale_information: float,
     ridge: float = 0,
-) -> Linearised:
+) -> EstimatingEquations:
     def jacobian() -> Array:
         matrix = np.pad(weighted_gram(design, rows.weight * information) + ridge * np.eye(design.shape[1]), (0, 1))
-        matrix[-1, -1] = rows.weight.sum() * spread_information
+        matrix[-1, -1] = rows.weight.sum() * scale_information
         return -matrix
 
-    return Linearised.of(
-        scale_rows(side_by_side(scale_rows(design, score), spread_score), rows.weight), design, jacobian
+    return EstimatingEquations.from_matrices(
+        scale_rows(side_by_side(scale_rows(design, score), scale_score), rows.weight), design, jacobian
     )
 
 
@@ -77,33 +77,33 @@ def _linearised(
 class _Linear(DoseModel):
     design: LinearDesign
     coefficients: Array
-    log_spread: float
+    log_scale: float
 
     def parameters(self, rows: Rows) -> Array:
-        return np.column_stack([self.design(rows.covariates) @ self.coefficients, np.full(len(rows), self.log_spread)])
+        return np.column_stack([self.design(rows.covariates) @ self.coefficients, np.full(len(rows), self.log_scale)])
 
 
 @dataclass(frozen=True, eq=False)
 class Normal(_Linear):
-    warp: Warp
+    transform: Transform
     name: str
 
     @classmethod
     def fit(cls, sample: Sample, design: LinearDesign, logged: bool = False) -> "Normal":
         if logged:
             _require_positive(sample, "log-normal")
-        warp = Warp.log(sample) if logged else Warp.none(sample)
-        coefficients, (_, _, variance) = design.regress(sample, warp)
-        log_spread = np.log(variance * sample.repeats / (sample.repeats - design.size)) / 2
-        return cls(design, coefficients, log_spread, warp, "log-normal" if logged else "normal")
+        transform = Transform.log(sample) if logged else Transform.none(sample)
+        coefficients, (_, _, variance) = design.regress(sample, transform)
+        log_scale = np.log(variance * sample.repeats / (sample.repeats - design.size)) / 2
+        return cls(design, coefficients, log_scale, transform, "log-normal" if logged else "normal")
 
     def _standard(self, dose: Array, parameters: Array) -> Array:
-        standard = self.warp(dose) - parameters[:, :1]
+        standard = self.transform(dose) - parameters[:, :1]
         standard *= np.exp(-parameters[:, 1:])
         return standard
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
-        return self.score(dose, rows, parameters) * self.warp.slope(dose)
+        return self.score(dose, rows, parameters) * self.transform.slope(dose)
 
     def score(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         """As in causaldrf, the density of the log dose, if that is what is normal."""
@@ -113,10 +113,10 @@ class Normal(_Linear):
         exponent -= parameters[:, 1:] + np.log(2 * np.pi) / 2
         return np.exp(exponent, out=exponent)
 
-    def linearise(self, rows: Rows) -> Linearised:
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations:
         residual = self._standard(rows.dose[:, None], self.parameters(rows))[:, 0]
-        information = np.full(len(rows), np.exp(-self.log_spread))
-        return _linearised(self.design(rows.covariates), rows, residual, information, residual**2 - 1, 2)
+        information = np.full(len(rows), np.exp(-self.log_scale))
+        return _estimating_equations(self.design(rows.covariates), rows, residual, information, residual**2 - 1, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,70 +155,70 @@ class Gamma(_Linear):
         shape, log_ratio = np.exp(parameters[:, 1:]), np.log(dose) - parameters[:, :1]
         return np.exp(shape * (parameters[:, 1:] + log_ratio - np.exp(log_ratio)) - special.gammaln(shape)) / dose
 
-    def linearise(self, rows: Rows) -> Linearised:
-        ratio, shape = rows.dose / np.exp(self.parameters(rows)[:, 0]), np.exp(self.log_spread)
-        score = self.log_spread + 1 - special.digamma(shape) + np.log(ratio) - ratio
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations:
+        ratio, shape = rows.dose / np.exp(self.parameters(rows)[:, 0]), np.exp(self.log_scale)
+        score = self.log_scale + 1 - special.digamma(shape) + np.log(ratio) - ratio
         information = float(shape * special.polygamma(1, shape) - 1)
-        return _linearised(self.design(rows.covariates), rows, ratio - 1, ratio, score, information)
+        return _estimating_equations(self.design(rows.covariates), rows, ratio - 1, ratio, score, information)
 
 
 @dataclass(frozen=True, eq=False)
 class LocationScale(DoseModel):
     """A cross-fitted mean and spread, and a kernel density of the standardised residuals."""
 
-    spread_varies = True
+    scale_varies = True
 
     values: Array  # each row's parameters
-    warp: Warp
+    transform: Transform
     nodes: Array
     heights: Array
     design: LinearDesign | None
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "location-scale" + f" for the {self.warp.name}" * (not self.warp.is_none)
+        return "location-scale" + f" for the {self.transform.name}" * (not self.transform.is_none)
 
     @classmethod
     def fit(cls, sample: Sample, learner: Learner, seed: int, *, blur: float = 0) -> "LocationScale":
         """`blur` is the least bandwidth of the density, in the dose's units at its median."""
         from scipy.ndimage import gaussian_filter1d
 
-        training, warp = outcome_training(sample, FOLDS, seed), Warp.evening(sample)
-        dose, blur = warp(sample.rows.dose), blur * warp.slope(sample.doses.quantile([0.5])).item()
+        training, transform = outcome_training(sample, FOLDS, seed), Transform.symmetrising(sample)
+        dose, blur = transform(sample.rows.dose), blur * transform.slope(sample.doses.quantile([0.5])).item()
 
         def held_out(target: Array) -> Array:
-            fit = CrossFit.of(learner, dose_training(training, target), FOLDS)
+            fit = CrossFit.fit(learner, dose_training(training, target), FOLDS)
             return sample.chunks.stack(lambda rows: fit.predict(rows, with_dose=False))
 
         location = held_out(dose)
         residual = dose - location
         typical = np.abs(residual).mean()
-        spread = np.maximum(held_out(np.abs(residual)), 0.2 * typical) + 1e-12
-        standard = residual / spread
-        low, lower, upper, high = Doses.of(standard, training.weight).quantile([0, 0.25, 0.75, 1])
+        scale = np.maximum(held_out(np.abs(residual)), 0.2 * typical) + 1e-12
+        standard = residual / scale
+        low, lower, upper, high = Distribution.from_values(standard, training.weight).quantile([0, 0.25, 0.75, 1])
         bandwidth = max(0.7 * max(upper - lower, 0.3) * len(sample) ** -0.2, blur / typical)
         heights, edges = np.histogram(
             standard, DENSITY_NODES, (low - 5 * bandwidth, high + 5 * bandwidth), weights=training.weight, density=True
         )
         heights = gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]), mode="constant")
-        design = LinearDesign.of(sample) if LinearDesign.fits(sample) else None
-        return cls(np.column_stack([location, np.log(spread)]), warp, (edges[1:] + edges[:-1]) / 2, heights, design)
+        design = LinearDesign.from_sample(sample) if LinearDesign.fits(sample) else None
+        return cls(np.column_stack([location, np.log(scale)]), transform, (edges[1:] + edges[:-1]) / 2, heights, design)
 
     def parameters(self, rows: Rows) -> Array:
         return self.values[rows.position]
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
-        spread = np.exp(parameters[:, 1:])
-        standard = (self.warp(dose) - parameters[:, :1]) / spread
-        return np.interp(standard, self.nodes, self.heights) / spread * self.warp.slope(dose)
+        scale = np.exp(parameters[:, 1:])
+        standard = (self.transform(dose) - parameters[:, :1]) / scale
+        return np.interp(standard, self.nodes, self.heights) / scale * self.transform.slope(dose)
 
-    def linearise(self, rows: Rows) -> Linearised | None:
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations | None:
         """A learner has no equations. It is taken to respond to a row as a ridge regression on the covariates would."""
         if self.design is None:
             return None
-        residual = self.warp(rows.dose) - self.parameters(rows)[:, 0]
+        residual = self.transform(rows.dose) - self.parameters(rows)[:, 0]
         ridge, none = self.design.size * len(rows) / len(self.values), np.zeros(len(rows))
-        return _linearised(self.design(rows.covariates), rows, residual, none + 1, none, 1, ridge)
+        return _estimating_equations(self.design(rows.covariates), rows, residual, none + 1, none, 1, ridge)
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,7 +226,7 @@ class Known(DoseModel):
     """The user's own density. Its mean and spread, found by quadrature, serve as parameters."""
 
     name = "given density"
-    spread_varies = True
+    scale_varies = True
 
     function: Callable[..., Array]
     sample: Sample

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.estimate import MOST_PREDICTED, MOST_READ, Differenced, Shape
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
-from causalcurve.core.warp import Warp
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference.clusters import cluster_sums
+from causalcurve.inference.fitted import MOST_PREDICTED, MOST_READ, CurveFunction, Differenced
 from causalcurve.inference.influence import influence_root
-from causalcurve.inference.leverage import beyond_even_share, stretched
-from causalcurve.learners.crossfit import CrossFit
-from causalcurve.propensity.kernel import Density
+from causalcurve.inference.leverage import beyond_even_share, hc3
+from causalcurve.nuisance.crossfit import CrossFit
+from causalcurve.nuisance.kernel_density import Density
 
 FEWEST_NEIGHBOURS = 10
 HIGHEST_FLOOR = 0.25
@@ -26,28 +26,28 @@ class KernelScore:
     sample: Sample
     outcome: CrossFit
     own: Array | None  # predictions at the rows' own doses, if residuals are taken there
-    warp: Warp
-    density: Density  # of the warped dose, as is the bandwidth
+    transform: Transform
+    density: Density  # of the transformed dose, as is the bandwidth
     bandwidth: float
     guard: bool
     _means: dict[bytes, Array] = field(default_factory=dict)
 
     @property
-    def piles(self) -> Array:
+    def mass_points(self) -> Array:
         """Each is a window of its own."""
-        return self.sample.doses.piles if self.guard else np.empty(0)
+        return self.sample.doses.mass_points if self.guard else np.empty(0)
 
-    def differenced(self, values: Callable[[Array], Array]) -> Shape:
+    def differenced(self, values: Callable[[Array], Array]) -> CurveFunction:
         """The paper's partial effect, a difference over h n^(-1/6)."""
         step = self.bandwidth * len(self.sample) ** (-1 / 6) / 2
         most = MOST_READ if self.outcome.smooth else MOST_PREDICTED
-        return Differenced(values, self.warp, step, self.sample.doses.without(self.piles), most)
+        return Differenced(values, self.transform, step, self.sample.doses.without(self.mass_points), most)
 
     def values(self, at: Array) -> Array:
         plug_in, correction, _ = self._averages(at)
         return plug_in + correction
 
-    def spread(self, at: Array) -> Array:
+    def influence(self, at: Array) -> Array:
         (plug_in, correction, total), weigh = self._averages(at), self._weigher(at)
         sample, chunks = self.sample, self.sample.chunks_for(len(at), cached=False)
 
@@ -63,7 +63,7 @@ class KernelScore:
             residuals = self._residuals(rows, curves)
             if self.guard:  # a few rows can carry most of a window's weight
                 leverage = share if of_clusters is None else np.maximum(share, of_clusters[rows.unit])
-                residuals = stretched(residuals - correction, leverage)
+                residuals = hc3(residuals - correction, leverage)
             own = curves - plug_in - (0 if self.guard else correction)
             return rows.unit, own * (rows.weight / len(sample))[:, None] + share * residuals
 
@@ -98,13 +98,13 @@ class KernelScore:
 
     def _weigher(self, doses: Array) -> Callable[[Rows], Array]:
         """A function that gives rows' kernel over density at each dose, and where the floor acted."""
-        at, piles = self.warp(doses), self.piles
+        at, mass_points = self.transform(doses), self.mass_points
         width, floor = self._guarded(at) if self.guard else (self.bandwidth, -np.inf)
 
         def weigh(rows: Rows) -> Array:
-            kernel = np.maximum(1 - ((self.warp(rows.dose)[:, None] - at) / width) ** 2, 0) * (0.75 / width)
-            for pile in piles:
-                kernel *= (rows.dose == pile)[:, None] == (doses == pile)
+            kernel = np.maximum(1 - ((self.transform(rows.dose)[:, None] - at) / width) ** 2, 0) * (0.75 / width)
+            for mass_point in mass_points:
+                kernel *= (rows.dose == mass_point)[:, None] == (doses == mass_point)
             density = self.density(rows, at)
             weights = np.divide(kernel, np.maximum(density, floor), out=np.zeros_like(kernel), where=kernel > 0)
             return np.array([weights, (kernel > 0) & (density < floor)])
@@ -112,11 +112,11 @@ class KernelScore:
         return weigh
 
     def _guarded(self, at: Array) -> tuple[Array, Array]:
-        """At each warped dose, a width that holds some rows on each side, and the least density."""
-        doses = self.sample.doses.without(self.piles)
-        values, below, size = self.warp(doses.values), np.r_[0, doses.cumulative], doses.mass.sum()
+        """At each transformed dose, a width that holds some rows on each side, and the least density."""
+        doses = self.sample.doses.without(self.mass_points)
+        values, below, size = self.transform(doses.values), np.r_[0, doses.cumulative], doses.mass.sum()
         share = (below[values.searchsorted(at)] + below[values.searchsorted(at, "right")]) / 2
-        neighbours = self.warp(doses.quantile(share + FEWEST_NEIGHBOURS / size * np.array([[-1], [1]])))
+        neighbours = self.transform(doses.quantile(share + FEWEST_NEIGHBOURS / size * np.array([[-1], [1]])))
         width = np.maximum(self.bandwidth, 1.2 * np.abs(neighbours - at).max(axis=0))
         inside = size * (below[values.searchsorted(at + width)] - below[values.searchsorted(at - width)])
         # No row's weight may exceed the average's by more than the root of the number of rows in the window.

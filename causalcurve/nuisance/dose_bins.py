@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
 from causalcurve.core.threads import one_thread
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 
 FOLDS = 4
 RIDGE = 0.01  # on the logit's slopes, in units of one row's log likelihood
@@ -96,10 +96,8 @@ def _multinomial_logit(scores: Array, bins: Array, weight: Array) -> Array:
     """statsmodels' takes no weights, and scikit-learn's has no way to state a penalty that all its releases accept."""
     from scipy.optimize import minimize
 
-    spread = scores.std(axis=0)
-    columns = np.column_stack(
-        [np.ones(len(bins)), (scores - scores.mean(axis=0)) / np.where(spread > 1e-9, spread, np.inf)]
-    )
+    sd = scores.std(axis=0)
+    columns = np.column_stack([np.ones(len(bins)), (scores - scores.mean(axis=0)) / np.where(sd > 1e-9, sd, np.inf)])
     observed, ridge = np.eye(bins.max() + 1)[bins], RIDGE * (np.arange(columns.shape[1]) > 0)[:, None]
 
     def log_chance(flat: Array) -> Array:

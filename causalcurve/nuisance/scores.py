@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.linear import LinearDesign
-from causalcurve.core.rows import PILOT_ROWS, Rows
-from causalcurve.core.sample import Sample
-from causalcurve.core.warp import Warp
+from causalcurve.data.linear import LinearDesign
+from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
 from causalcurve.learners.base import Learner
-from causalcurve.learners.crossfit import CrossFit, dose_training, outcome_training
 from causalcurve.learners.stack.learner import Stack
-from causalcurve.learners.surface import Block, Surface, dose_basis
+from causalcurve.nuisance.crossfit import CrossFit, dose_training, outcome_training
+from causalcurve.regression.tensor import Block, TensorBasis, dose_basis
 
 SCORE_ROWS = 50_000
 MANY_COVARIATES = 0.05  # a row
@@ -26,28 +26,28 @@ class ScoredBlock(Block):
     """The target is the outcome model's residual. Curves are in the dose's basis."""
 
     curves: Array
-    linked_curves: Array  # on the scale of the link, stretched to the outcome's units
+    linked_curves: Array  # on the scale of the link, rescaled to the outcome's units
 
 
-class Scores:
+class BalancingScores:
     def __init__(self, sample: Sample, learner: Learner, folds: int, seed: int, progress: bool) -> None:
-        training = outcome_training(sample, folds, seed, PILOT_ROWS if isinstance(learner, Stack) else None)
-        self.outcome = CrossFit.of(learner, training, folds, progress)
-        self._expected_dose = CrossFit.of(Stack(), dose_training(training), folds)
+        training = outcome_training(sample, folds, seed, SUBSAMPLE_ROWS if isinstance(learner, Stack) else None)
+        self.outcome = CrossFit.fit(learner, training, folds, progress)
+        self._expected_dose = CrossFit.fit(Stack(), dose_training(training), folds)
         self._line = None
         if len(sample.terms) >= MANY_COVARIATES * len(sample) and LinearDesign.fits(sample):
-            design = LinearDesign.of(sample)
-            self._line = design, design.regress(sample, Warp.none(sample))[0]
+            design = LinearDesign.from_sample(sample)
+            self._line = design, design.regress(sample, Transform.none(sample))[0]
         self.dose = dose_basis(sample)
         self._dose_scale, self._outcome_scale = sample.dose_scale, sample.outcome_scale
         self.family = self.outcome.models[0].family(sample.family)
 
-        rows, curves, expected_dose = self.predict(sample.local(SCORE_ROWS))
+        rows, curves, expected_dose = self.predict(sample.collect(SCORE_ROWS))
         self._no_rows = rows[np.arange(0)]
         curves = self._link(curves @ self.dose.at_nodes.T)[0] @ self.dose.projection
         shapes = curves[:, 1:] - np.average(curves[:, 1:], axis=0, weights=rows.weight)
         self._direction = np.linalg.eigh(weighted_gram(shapes, rows.weight))[1][:, -1]
-        self.surface = Surface(self.dose, self._scores(expected_dose, curves), rows.weight)
+        self.surface = TensorBasis(self.dose, self._scores(expected_dose, curves), rows.weight)
 
     def predict(self, rows: Rows) -> Predicted:
         curves = self.outcome.curves(rows, self.dose.nodes) @ self.dose.projection
@@ -95,4 +95,4 @@ class Scores:
 
     def _scores(self, expected_dose: Array, linked_curves: Array) -> Array:
         of_outcome = np.column_stack([linked_curves[:, 0], linked_curves[:, 1:] @ self._direction])
-        return np.column_stack([expected_dose, of_outcome / self._outcome_scale.spread])
+        return np.column_stack([expected_dose, of_outcome / self._outcome_scale.sd])

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from causalcurve.core.arrays import Array, matrix_root
-from causalcurve.core.doses import Doses
-from causalcurve.core.sample import Sample
+from causalcurve.core.distribution import Distribution
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.core.threads import one_thread
-from causalcurve.inference.dose_bins import DoseBins
+from causalcurve.data.sample import Sample
+from causalcurve.nuisance.dose_bins import DoseBins
 
 MOST_ROWS = 20_000
 MOST_CELLS = 2**23
@@ -31,10 +31,10 @@ class Representer:
     _roots: dict[float, Array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, sample: Sample, doses: Doses, basis: NaturalSpline, seed: int) -> "Representer":
+    def fit(cls, sample: Sample, doses: Distribution, basis: NaturalSpline, seed: int) -> "Representer":
         """`doses` are those over which the curve is smoothed."""
-        rows = sample.local(min(MOST_ROWS, MOST_CELLS // (len(sample.terms) + 1)))
-        starts = _bin_starts(doses, basis.piles, len(rows))
+        rows = sample.collect(min(MOST_ROWS, MOST_CELLS // (len(sample.terms) + 1)))
+        starts = _bin_starts(doses, basis.mass_points, len(rows))
         occupied, bins = np.unique(np.searchsorted(starts, rows.dose, side="right"), return_inverse=True)
         with one_thread("blas"):
             fitted = DoseBins.fit(sample, rows, bins, seed)
@@ -44,8 +44,8 @@ class Representer:
             basis, fitted, np.array([basis.gram(share * (member == at) @ powers) for at in range(len(occupied))])
         )
 
-    def __call__(self, at: Array, order: int, dose_r2: float = 0) -> Array:
-        return self.root(dose_r2) @ self.basis(at, order).T
+    def __call__(self, at: Array, deriv: int, dose_r2: float = 0) -> Array:
+        return self.root(dose_r2) @ self.basis(at, deriv).T
 
     def root(self, dose_r2: float) -> Array:
         """With `dose_r2`, of the representers that also adjust for a confounder of that partial R² with the dose."""
@@ -56,18 +56,18 @@ class Representer:
         return self._roots[dose_r2]
 
 
-def resolution(doses: Doses, piles: Array, at: Array, values: Array, errors: Array) -> NaturalSpline:
+def resolution(doses: Distribution, mass_points: Array, at: Array, values: Array, errors: Array) -> NaturalSpline:
     """The coarsest spline that follows the estimated curve to within half a standard error."""
     for count in range(FEWEST_KNOTS, MOST_KNOTS + 1):
-        basis = NaturalSpline(doses.without(piles).spread_quantiles(np.linspace(0, 1, count)), piles)
+        basis = NaturalSpline(doses.without(mass_points).distinct_quantiles(np.linspace(0, 1, count)), mass_points)
         missed = values - basis(at) @ np.linalg.lstsq(basis(at), values)[0]
         if np.linalg.norm(missed) <= np.linalg.norm(errors) / 2:
             break
     return basis
 
 
-def _bin_starts(doses: Doses, piles: Array, rows: int) -> Array:
-    """Bins of about equal mass. Each pile has its own, and so do the doses below and above the range."""
-    rest = doses.without(piles)
-    inner = rest.spread_quantiles(np.linspace(0, 1, int(np.clip(rows // BIN_ROWS, 4, 16)), endpoint=False))
-    return np.unique(np.r_[inner, piles, np.nextafter(np.r_[piles, rest.high], np.inf)])
+def _bin_starts(doses: Distribution, mass_points: Array, rows: int) -> Array:
+    """Bins of about equal mass. Each mass point has its own, and so do the doses below and above the range."""
+    rest = doses.without(mass_points)
+    inner = rest.distinct_quantiles(np.linspace(0, 1, int(np.clip(rows // BIN_ROWS, 4, 16)), endpoint=False))
+    return np.unique(np.r_[inner, mass_points, np.nextafter(np.r_[mass_points, rest.high], np.inf)])

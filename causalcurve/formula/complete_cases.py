@@ -9,8 +9,8 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.family import Family
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Ledger
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Metadata
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula import copies
 from causalcurve.formula.attrition import Moments
@@ -19,8 +19,8 @@ from causalcurve.formula.design import Design
 from causalcurve.formula.frames import Frame
 from causalcurve.formula.logarithms import logarithm
 from causalcurve.formula.missing import complete_rows, missing_rows
+from causalcurve.formula.model_frame import FEWEST_ROWS, ModelMatrix
 from causalcurve.formula.parse import Parsed
-from causalcurve.formula.parts import FEWEST_ROWS, Draft
 from causalcurve.formula.roles import choose_family, dose_unit, read_clusters, read_dose, read_outcome, read_weights
 from causalcurve.formula.terms import Evaluator
 
@@ -57,7 +57,7 @@ class Variables:
 
 
 @dataclass(frozen=True, eq=False)
-class Complete:
+class CompleteCases:
     roles: Roles
     index: pd.Index
     given: Variables
@@ -66,7 +66,7 @@ class Complete:
     dropped: dict[str, int]  # the rows that each cause removes
 
     @classmethod
-    def of(cls, frame: Frame, parsed: Parsed, roles: Roles) -> "Complete":
+    def from_frame(cls, frame: Frame, parsed: Parsed, roles: Roles) -> "CompleteCases":
         """One mask serves every variable."""
         columns = {name: tidy_column(frame.raw(name)) for name in parsed.columns}
         labels = {name: as_labels(frame.raw(name)) for name in (roles.cluster, roles.by) if name is not None}
@@ -88,13 +88,13 @@ class Complete:
     def used(self) -> Array:
         return self.position >= 0
 
-    def with_copies_merged(self) -> "Complete":
+    def with_copies_merged(self) -> "CompleteCases":
         if not copies.has_copies(self.variables.values):
             return self
         place, weight = copies.merge(copies.originals(copies.row_keys(self.variables.values)), self.variables.weight)
         return replace(self.reweighted(weight), position=np.r_[place, -1][self.position])
 
-    def reweighted(self, weight: Array) -> "Complete":
+    def reweighted(self, weight: Array) -> "CompleteCases":
         """Without the rows whose weight is now 0."""
         return replace(self, variables=replace(self.variables, weight=weight).where(weight > 0))
 
@@ -106,9 +106,11 @@ class Complete:
         if not lost.any():
             return []
         rows = self.given.where(lost)
-        return [Moments.of(values, rows.weight[part]) for part, values in design.where_known(rows.columns, outcome)]
+        return [
+            Moments.from_values(values, rows.weight[part]) for part, values in design.where_known(rows.columns, outcome)
+        ]
 
-    def draft(self, formula: str, parsed: Parsed, family: str | None) -> Draft:
+    def matrix(self, formula: str, parsed: Parsed, family: str | None) -> ModelMatrix:
         variables, cluster = self.variables, self.roles.cluster
         evaluator = Evaluator(parsed.aliases, variables.columns, self.size)
         dose = read_dose(evaluator, parsed.dose)
@@ -118,7 +120,7 @@ class Complete:
         unit = position if cluster is None else read_clusters(variables.labels[cluster])
         if cluster is None and parsed.outcome and (shared := copies.shared_units(outcome, dose)) is not None:
             unit, cluster = shared, "rows that share their outcome and dose"
-        ledger = Ledger(
+        meta = Metadata(
             formula=" ".join(formula.split()),
             outcome=evaluator.label(parsed.outcome or ""),
             dose=evaluator.label(parsed.dose),
@@ -135,11 +137,11 @@ class Complete:
             dropped_rows=self.dropped,
             dropped_columns=dict.fromkeys(parsed.row_numbers, "row numbers"),
         )
-        return Draft(
+        return ModelMatrix(
             Rows(dose, outcome, covariates, variables.weight, np.ones(self.size), unit, position),
-            ledger,
-            choose_family(family, outcome, ledger.outcome) if parsed.outcome else Family(),
-            Design.of(parsed, evaluator, variables.columns, names, sources),
+            meta,
+            choose_family(family, outcome, meta.outcome) if parsed.outcome else Family(),
+            Design.from_terms(parsed, evaluator, variables.columns, names, sources),
         )
 
 

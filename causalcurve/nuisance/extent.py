@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.sample import Sample
 from causalcurve.core.scale import Scale
+from causalcurve.data.sample import Sample
 
 MARGIN = 0.2  # of a column's range
 DISTANCE = 1.6  # times the largest Mahalanobis distance among the fit's rows
@@ -24,11 +24,13 @@ class Extent:
     whitening: Array  # in units of the furthest row
 
     @classmethod
-    def of(cls, sample: Sample) -> "Extent":
+    def from_sample(cls, sample: Sample) -> "Extent":
         most = min(MOST_JOINT_COLUMNS, len(sample) // ROWS_A_JOINT_COLUMN)
         joint = np.flatnonzero(~sample.two_valued)[:most]
-        scale, some = sample.covariate_scale[joint.tolist()], sample.local(20_000)
-        variances, axes = np.linalg.eigh(weighted_gram(scale(some.covariates[:, joint]), some.weight / len(some)))
+        scale, subsample = sample.covariate_scale[joint.tolist()], sample.collect(20_000)
+        variances, axes = np.linalg.eigh(
+            weighted_gram(scale(subsample.covariates[:, joint]), subsample.weight / len(subsample))
+        )
         whitening = axes / np.sqrt(np.maximum(variances, 1e-10))
         lows, highs, distances = zip(
             *sample.chunks.collect(

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcurve.core.arrays import Array, Matrix, independent_columns, side_by_side, weighted_gram
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
 from causalcurve.core.scale import Scale
-from causalcurve.core.warp import Warp
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError
 
 
@@ -20,7 +20,7 @@ class LinearDesign:
     kept: Array
 
     @classmethod
-    def of(cls, sample: Sample) -> "LinearDesign":
+    def from_sample(cls, sample: Sample) -> "LinearDesign":
         if not cls.fits(sample):
             raise CausalCurveError(
                 f"A linear model of the dose needs at least two rows a covariate, and there are {len(sample):,} rows "
@@ -42,11 +42,11 @@ class LinearDesign:
         standard = self.scale(covariates)
         return side_by_side(np.ones(len(covariates)), standard if self.kept.all() else standard[:, self.kept])
 
-    def regress(self, sample: Sample, warp: Warp) -> tuple[Array, Array]:
-        """The coefficients of the warped dose; and its mean, its variance and that of its residuals."""
+    def regress(self, sample: Sample, transform: Transform) -> tuple[Array, Array]:
+        """The coefficients of the transformed dose; and its mean, its variance and that of its residuals."""
 
         def products(rows: Rows) -> Array:
-            return weighted_gram(side_by_side(self(rows.covariates), warp(rows.dose)), rows.weight)
+            return weighted_gram(side_by_side(self(rows.covariates), transform(rows.dose)), rows.weight)
 
         gram = sample.chunks.total(products)
         gram /= gram[0, 0]

@@ -11,20 +11,20 @@ from causalcurve.core.arrays import Array
 GRID_POINTS = 50
 GRID_TAIL = 0.05
 FEW_VALUES = 15
-PILE_SHARE = 0.05
-PILE_OVER_NEIGHBOURS = 3
+MASS_POINT_SHARE = 0.05
+OVER_NEIGHBOURS = 3
 SKEWED = 0.3  # Kelly's skewness
 
 
 @dataclass(frozen=True, eq=False)
-class Doses:
+class Distribution:
     """The distinct doses in order, with the sampling weight at each."""
 
     values: Array
     mass: Array
 
     @classmethod
-    def of(cls, dose: Array, weight: Array) -> "Doses":
+    def from_values(cls, dose: Array, weight: Array) -> "Distribution":
         dose = dose + 0.0  # -0.0 would print with its sign
         if weight.min() == weight.max():
             values, counts = np.unique(dose, return_counts=True)
@@ -58,55 +58,53 @@ class Doses:
         index = np.searchsorted(self.cumulative, np.asarray(shares) * (1 - 1e-11))
         return self.values[np.minimum(index, len(self.values) - 1)]
 
-    def spread_quantiles(self, shares: Array) -> Array:
-        """Distinct quantiles, with each pile of tied doses cut down so that they do not collapse onto it."""
+    def distinct_quantiles(self, shares: Array) -> Array:
+        """Distinct quantiles, with each mass point cut down so that they do not collapse onto it."""
         if len(self.values) <= len(shares):
             return self.values
-        capped = Doses(self.values, np.minimum(self.mass, self.mass.sum() / len(shares)))
+        capped = Distribution(self.values, np.minimum(self.mass, self.mass.sum() / len(shares)))
         return np.unique(capped.quantile(shares))
 
     @cached_property
-    def piles(self) -> Array:
+    def mass_points(self) -> Array:
         """The lowest and highest dose, where far more rows sit than at the doses beside them."""
         if len(self.values) < 5:
             return np.empty(0)
         ends = [(0, self.mass[1:3]), (-1, self.mass[-3:-1])]
-        least = PILE_SHARE * self.mass.sum()
-        return self.values[
-            [end for end, near in ends if self.mass[end] > max(least, PILE_OVER_NEIGHBOURS * near.max())]
-        ]
+        least = MASS_POINT_SHARE * self.mass.sum()
+        return self.values[[end for end, near in ends if self.mass[end] > max(least, OVER_NEIGHBOURS * near.max())]]
 
-    def without(self, piles: Array) -> "Doses":
-        return self.where(~np.isin(self.values, piles)) if len(piles) else self
+    def without(self, mass_points: Array) -> "Distribution":
+        return self.where(~np.isin(self.values, mass_points)) if len(mass_points) else self
 
-    def where(self, kept: Array) -> "Doses":
-        return Doses(self.values[kept], self.mass[kept])
+    def where(self, kept: Array) -> "Distribution":
+        return Distribution(self.values[kept], self.mass[kept])
 
-    def binned(self, bins: int) -> "Doses":
+    def binned(self, bins: int) -> "Distribution":
         """At most `bins` doses of about equal mass, for averages over the distribution."""
         if len(self.values) <= bins:
             return self
         index = np.unique((self.cumulative * bins * (1 - 1e-11)).astype(int), return_inverse=True)[1]
         mass = np.bincount(index, self.mass)
-        return Doses(np.clip(np.bincount(index, self.mass * self.values) / mass, self.low, self.high), mass)
+        return Distribution(np.clip(np.bincount(index, self.mass * self.values) / mass, self.low, self.high), mass)
 
     def default_grid(self) -> Array:
         if self.few:
             return self.values
-        rest = self.without(self.piles)
+        rest = self.without(self.mass_points)
         low, high = rest.quantile([GRID_TAIL, 1 - GRID_TAIL])
         if low == high:
             low, high = rest.low, rest.high
-        return np.union1d(self.piles, np.linspace(low, high, GRID_POINTS))
+        return np.union1d(self.mass_points, np.linspace(low, high, GRID_POINTS))
 
     def nodes(self) -> Array:
         """Doses so close together, in the tails and where the rows crowd, that a curve can be interpolated."""
-        quantiles = self.spread_quantiles(np.linspace(0, 1, 41))
+        quantiles = self.distinct_quantiles(np.linspace(0, 1, 41))
         return np.unique(np.r_[quantiles, np.linspace(self.low, self.high, 25), self.values[[1, -2]]])
 
     def knots(self, count: int) -> Array:
         """Quantiles, closer in rank towards the tails, where equal shares of the rows span long stretches of dose."""
         even = np.linspace(0, 1, count)
-        knots = self.spread_quantiles(0.3 * even + 0.35 * (1 - np.cos(np.pi * even)))
+        knots = self.distinct_quantiles(0.3 * even + 0.35 * (1 - np.cos(np.pi * even)))
         knots = knots[np.diff(knots, prepend=-np.inf) > 1e-9 * np.ptp(knots)]
         return knots if len(knots) > 2 else np.linspace(self.low, self.high, 3)

@@ -8,12 +8,12 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.doses import Doses
+from causalcurve.core.distribution import Distribution
 from causalcurve.core.family import Family
 from causalcurve.core.keyed import Folds
-from causalcurve.core.rows import CHUNK_CELLS, PILOT_ROWS, Rows
 from causalcurve.core.scale import Scale, SparseScale, Sparsity
 from causalcurve.core.units import Unit
+from causalcurve.data.rows import CHUNK_CELLS, SUBSAMPLE_ROWS, Rows
 
 CACHE_CELLS = 2**16
 
@@ -29,7 +29,7 @@ class Logarithm:
 
 
 @dataclass(frozen=True, eq=False)
-class Ledger:
+class Metadata:
     """What the user wrote, and what became of the input's rows and columns."""
 
     formula: str
@@ -62,11 +62,11 @@ class Ledger:
 @dataclass(frozen=True, eq=False)
 class Sample:
     rows: Rows
-    ledger: Ledger
+    meta: Metadata
     terms: tuple[str, ...]  # a name for each covariate column
     two_valued: Array  # which covariate columns take two values
     family: Family
-    doses: Doses
+    doses: Distribution
     dose_scale: Scale
     outcome_scale: Scale
     covariate_scale: Scale
@@ -80,7 +80,7 @@ class Sample:
 
     @property
     def clustered(self) -> bool:
-        return self.ledger.cluster is not None
+        return self.meta.cluster is not None
 
     @property
     def linear_scale(self) -> Scale:
@@ -108,27 +108,27 @@ class Sample:
         """One bootstrap replicate, or some, of a sample that holds many."""
         return replace(self, rows=self.rows.replicate(index))
 
-    def narrow(self) -> "Sample":
+    def drop_covariates(self) -> "Sample":
         """For passes that need no covariates."""
-        return replace(self, rows=self.rows.narrow())
+        return replace(self, rows=self.rows.drop_covariates())
 
-    def local(self, most: int | None = None) -> Rows:
-        """The rows, or about `most` of them, in memory. Of a Dask frame, never more than a pilot's worth."""
-        most = min(most or len(self), len(self) if self.rows.in_memory else PILOT_ROWS)
-        rows = self.rows.some(most)
+    def collect(self, most: int | None = None) -> Rows:
+        """The rows, or about `most` of them, in memory. Of a Dask frame, never more than SUBSAMPLE_ROWS."""
+        most = min(most or len(self), len(self) if self.rows.in_memory else SUBSAMPLE_ROWS)
+        rows = self.rows.subsample(most)
         return rows if len(rows) == len(self) else replace(rows, weight=rows.weight / rows.weight.mean())
 
     def folds(self, count: int, seed: int) -> Folds:
         """A cluster is never split. Without clusters, every fold gets its share of each dose."""
-        if self.units > PILOT_ROWS:
+        if self.units > SUBSAMPLE_ROWS:
             return Folds(count, seed)
         dealt = np.random.default_rng(seed).permuted(np.tile(np.arange(count), (self.units // count + 1, 1)), axis=1)
-        order = slice(None) if self.clustered else np.argsort(self.narrow().local().dose, kind="stable")
+        order = slice(None) if self.clustered else np.argsort(self.drop_covariates().collect().dose, kind="stable")
         table = np.empty(self.units, dtype=int)
         table[order] = dealt.ravel()[: self.units]
         return Folds(count, seed, table)
 
-    def freedom(self, parameters: float) -> float:
+    def df_resid(self, parameters: float) -> float:
         """Degrees of freedom for intervals."""
         return self.units - 1 if self.clustered else max(len(self) - parameters, 1)
 
@@ -139,5 +139,5 @@ class Sample:
             weights = np.stack([rows.weight, rows.mass])
             return weights.sum(axis=1), (weights**2).sum(axis=1)
 
-        total, squares = self.narrow().chunks.total(sums)
+        total, squares = self.drop_covariates().chunks.total(sums)
         return total**2 / squares

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from causalcurve.core.linear import LinearDesign
-from causalcurve.core.sample import Sample
+from causalcurve.data.linear import LinearDesign
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners import LEARNERS, as_learner
+from causalcurve.nuisance.dose_model import FOLDS, DoseModel, Gamma, Known, LocationScale, Normal
 from causalcurve.options import check_choice
-from causalcurve.propensity.models import FOLDS, DoseModel, Gamma, Known, LocationScale, Normal
 
 JUDGING_ROWS = 20_000
 
@@ -55,17 +55,17 @@ def fit_dose_model(given: Any, sample: Sample, seed: int) -> tuple[DoseModel, Fi
     elif given == "auto":
         return _best(sample, seed)
     else:
-        fitter = partial(_PARAMETRIC[given], design=LinearDesign.of(sample))
+        fitter = partial(_PARAMETRIC[given], design=LinearDesign.from_sample(sample))
     return fitter(sample), fitter
 
 
 def _best(sample: Sample, seed: int) -> tuple[DoseModel, Fitter]:
-    rows = sample.local(JUDGING_ROWS)
+    rows = sample.collect(JUDGING_ROWS)
     fold = sample.folds(FOLDS, seed)[rows.unit]
     fitters: dict[float, Fitter] = {}
     # Far from zero, a dose's log is linear in it, and the skewed models are the normal one with rounding errors.
-    names = _PARAMETRIC if sample.dose_scale.spread > 0.01 * sample.dose_scale.centre else ["normal"]
-    design = LinearDesign.of(sample) if LinearDesign.fits(sample) else None
+    names = _PARAMETRIC if sample.dose_scale.sd > 0.01 * sample.dose_scale.centre else ["normal"]
+    design = LinearDesign.from_sample(sample) if LinearDesign.fits(sample) else None
     for name in names if design else ():
         fitter = partial(_PARAMETRIC[name], design=design)
         with suppress(CausalCurveError):  # a dose that is not positive

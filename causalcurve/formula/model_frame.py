@@ -9,9 +9,9 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, at_most_two_values
 from causalcurve.core.family import Family
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Ledger, Sample
 from causalcurve.core.scale import Scale
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Metadata, Sample
 from causalcurve.errors import CausalCurveError, counted, in_group
 from causalcurve.formula.attrition import Moments, warn_of_attrition
 from causalcurve.formula.design import Design
@@ -25,7 +25,7 @@ FEWEST_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class ModelFrame:
     """A sample, and how its covariates relate to the columns that the formula makes."""
 
     sample: Sample
@@ -36,12 +36,12 @@ class Part:
     given: Scale | None  # the same, before rows were dropped for a missing value or trimmed by dose
     effects: Effects | None = None  # which then stand in for some of the kept columns
 
-    def with_effects_absorbed(self) -> "Part":
-        effects, sample = Effects.of(self.sample), self.sample
+    def with_effects_absorbed(self) -> "ModelFrame":
+        effects, sample = Effects.fit(self.sample), self.sample
         if effects is None:
             return self
         absorbed, others = (list(compress(sample.terms, chosen)) for chosen in (effects.absorbed, ~effects.absorbed))
-        sample = replace(sample, ledger=replace(sample.ledger, absorbed_columns=tuple(absorbed)))
+        sample = replace(sample, meta=replace(sample.meta, absorbed_columns=tuple(absorbed)))
         return replace(self, sample=with_covariates(sample, effects, others + effects.names), effects=effects)
 
     def covariates(self, matrix: Array) -> Array:
@@ -64,33 +64,33 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class ModelMatrix:
     """Complete rows, with their sampling weights as given and every column that the formula makes."""
 
     rows: Rows
-    ledger: Ledger
+    meta: Metadata
     family: Family
     design: Design
     lost: Sequence[Moments] = ()  # of the rows that were dropped for a missing value
     untrimmed: tuple[Moments, int] | None = None  # of the complete rows, and their number, before any were trimmed
     whole: bool = True  # and not one group
     units: int | None = None  # given where the rows and their units are already numbered from 0
-    pilot: Rows | None = None  # some of the rows, where they are not in memory
+    subsample: Rows | None = None  # some of the rows, where they are not in memory
 
-    def trimmed(self, limits: tuple[object, object] | None) -> "Draft":
+    def trimmed(self, limits: tuple[object, object] | None) -> "ModelMatrix":
         if limits is None:
             return self
-        unit, dose = self.ledger.dose_unit, self.rows.dose
+        unit, dose = self.meta.dose_unit, self.rows.dose
         low, high = unit.read_range("trim", limits)
         slack = 1e-12 * np.ptp(dose)  # for the rounding in a computed dose
         outside = {
             f"dose below {unit.text(low)}": dose < low - slack,
             f"dose above {unit.text(high)}": dose > high + slack,
         }
-        draft = self._where(complete_rows(outside, len(dose)), "the range of doses that trim keeps")
-        causes = {cause: _count_given(self.ledger, rows) for cause, rows in outside.items() if rows.any()}
-        ledger = replace(draft.ledger, dropped_rows=self.ledger.dropped_rows | causes, trimmed=True)
-        return replace(draft, ledger=ledger, untrimmed=(Moments.summarised(summarise(self.rows)), self.ledger.used))
+        matrix = self._where(complete_rows(outside, len(dose)), "the range of doses that trim keeps")
+        causes = {cause: _count_given(self.meta, rows) for cause, rows in outside.items() if rows.any()}
+        meta = replace(matrix.meta, dropped_rows=self.meta.dropped_rows | causes, trimmed=True)
+        return replace(matrix, meta=meta, untrimmed=(Moments.summarised(summarise(self.rows)), self.meta.used))
 
     def split(
         self,
@@ -99,43 +99,43 @@ class Draft:
         labels: list[Any],
         trim: tuple[object, object] | None,
         lost: Callable[[Any], list[Moments]],
-    ) -> dict[Any, Part]:
+    ) -> dict[Any, ModelFrame]:
         spanning = (
             sum(len(np.unique(self.rows.unit[group == n])) for n in range(len(labels))) > self.rows.unit.max() + 1
         )
         parts = {}
         for number, label in enumerate(labels):
             with in_group(by, label):
-                draft = replace(self._where(group == number, "the group"), lost=lost(label), whole=False)
-                parts[label] = draft.trimmed(trim).finish(spanning=spanning)
+                matrix = replace(self._where(group == number, "the group"), lost=lost(label), whole=False)
+                parts[label] = matrix.trimmed(trim).finish(spanning=spanning)
         return parts
 
-    def finish(self, *, spanning: bool = False) -> Part:
-        """Spends the draft: its covariates are rearranged in place."""
+    def finish(self, *, spanning: bool = False) -> ModelFrame:
+        """Spends the matrix: its covariates are rearranged in place."""
         names, size = self.design.names, len(self.rows)
         rows, units = self.rows, self.units
         if units is None:
             position = np.arange(size)
-            numbers, unit = np.unique(rows.unit, return_inverse=True) if self.ledger.cluster else (position, position)
+            numbers, unit = np.unique(rows.unit, return_inverse=True) if self.meta.cluster else (position, position)
             rows, units = replace(rows, unit=unit, position=position), len(numbers)
         summary = summarise(rows)
         mean_weight = summary.total_weight / size
         rows = rows if mean_weight == 1 else rows.assign(weight=lambda chunk: chunk.weight / mean_weight)
-        complete, count = self.untrimmed or (Moments.summarised(summary), self.ledger.used)
+        complete, count = self.untrimmed or (Moments.summarised(summary), self.meta.used)
         given = Moments.pooled([complete, *self.lost])
         if self.lost and self.whole:
-            warn_of_attrition(self.ledger, count, names, complete, given)
+            warn_of_attrition(self.meta, count, names, complete, given)
         gram = centred_gram(rows, summary)
         redundant = redundant_columns(summary, gram, self.design.categorical_terms)
         kept = [column for column in range(len(names)) if column not in redundant]
         dropped = {names[at]: why for at, why in sorted(redundant.items())}
-        refuse_dose_in_disguise(self.pilot or rows, summary, gram, names, self.ledger.dose)
-        if self.ledger.outcome and self.whole:
-            refuse_outcome_in_disguise(self.pilot or rows, summary, gram, self.design, self.ledger.outcome)
+        refuse_dose_in_disguise(self.subsample or rows, summary, gram, names, self.meta.dose)
+        if self.meta.outcome and self.whole:
+            refuse_outcome_in_disguise(self.subsample or rows, summary, gram, self.design, self.meta.outcome)
         rows = rows.with_columns(kept)
         sample = Sample(
             rows=rows,
-            ledger=replace(self.ledger, dropped_columns=self.ledger.dropped_columns | dropped),
+            meta=replace(self.meta, dropped_columns=self.meta.dropped_columns | dropped),
             terms=tuple(names[column] for column in kept),
             two_valued=summary.two_valued[kept],
             family=self.family,
@@ -150,26 +150,26 @@ class Draft:
         )
         constant = [column for column, why in redundant.items() if why == "constant"]
         moved = given.covariates if self.lost or self.untrimmed else None
-        return Part(sample, self.design, kept, constant, summary.covariates, moved)
+        return ModelFrame(sample, self.design, kept, constant, summary.covariates, moved)
 
-    def _where(self, kept: Array, name: str) -> "Draft":
-        rows, ledger = self.rows[kept], self.ledger
+    def _where(self, kept: Array, name: str) -> "ModelMatrix":
+        rows, meta = self.rows[kept], self.meta
         fault = None
         if len(rows) < FEWEST_ROWS:
             fault = f"{counted(len(rows), 'row')}, fewer than {FEWEST_ROWS}"
         elif at_most_two_values(rows.dose):
-            fault = f"fewer than three values of {ledger.dose}"
-        elif ledger.outcome and not np.ptp(rows.outcome):
-            fault = f"a constant {ledger.outcome}"
+            fault = f"fewer than three values of {meta.dose}"
+        elif meta.outcome and not np.ptp(rows.outcome):
+            fault = f"a constant {meta.outcome}"
         elif not np.ptp(rows.unit):
             fault = "only one cluster"
         if fault:
             raise CausalCurveError(f"No curve can be fitted in {name}, which has {fault}. Widen it, or leave it out.")
-        position = np.r_[np.where(kept, np.cumsum(kept) - 1, -1), -1][ledger.position]
+        position = np.r_[np.where(kept, np.cumsum(kept) - 1, -1), -1][meta.position]
         rows = replace(rows, covariates=np.asfortranarray(rows.covariates))
-        return replace(self, rows=rows, ledger=replace(ledger, used=_count_given(ledger, kept), position=position))
+        return replace(self, rows=rows, meta=replace(meta, used=_count_given(meta, kept), position=position))
 
 
-def _count_given(ledger: Ledger, rows: Array) -> int:
+def _count_given(meta: Metadata, rows: Array) -> int:
     """The input's rows behind some of the sample's."""
-    return int(np.r_[rows, False][ledger.position].sum())
+    return int(np.r_[rows, False][meta.position].sum())

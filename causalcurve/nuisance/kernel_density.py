@@ -12,11 +12,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 from causalcurve.learners.base import Learner, Training
-from causalcurve.learners.crossfit import CrossFit, dose_training
-from causalcurve.propensity.models import DoseModel, LocationScale
+from causalcurve.nuisance.crossfit import CrossFit, dose_training
+from causalcurve.nuisance.dose_model import DoseModel, LocationScale
 
 MOST_ROWS = 50_000
 MOST_COMPONENTS = 12
@@ -39,7 +39,7 @@ def _model_density(model: DoseModel, rows: Rows, at: Array) -> Array:
 def multigps(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:
     """Regress a Gaussian kernel at each dose on the covariates."""
     height = 1 / (bandwidth * np.sqrt(2 * np.pi))
-    fit = _Regressions.of(sample, training, learner, folds, bandwidth, lambda u: height * np.exp(-(u**2) / 2))
+    fit = _Regressions.fit(sample, training, learner, folds, bandwidth, lambda u: height * np.exp(-(u**2) / 2))
     return partial(_multigps, fit)
 
 
@@ -49,7 +49,7 @@ def _multigps(fit: "_Regressions", rows: Rows, at: Array) -> Array:
 
 def regps(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:
     """Regress a smoothed indicator to get the distribution function, whose quantiles' spacing is 1 / f."""
-    return partial(_regps, _Regressions.of(sample, training, learner, folds, bandwidth, ndtr), bandwidth)
+    return partial(_regps, _Regressions.fit(sample, training, learner, folds, bandwidth, ndtr), bandwidth)
 
 
 def _regps(fit: "_Regressions", bandwidth: float, rows: Rows, at: Array) -> Array:
@@ -71,7 +71,7 @@ class _Regressions:
     loadings: Any  # from the fits' predictions, after a constant, to the function at any doses
 
     @classmethod
-    def of(
+    def fit(
         cls,
         sample: Sample,
         training: Training,
@@ -96,7 +96,7 @@ class _Regressions:
             count = min(np.searchsorted(np.cumsum(variance), (1 - UNEXPLAINED) * variance.sum()) + 1, MOST_COMPONENTS)
             directions = directions[:, :count] * np.sign(np.arange(len(nodes)) ** 0.5 @ directions[:, :count])
             columns = list(((targets - mean) @ directions).T)
-        fits = [CrossFit.of(learner, dose_training(training, column), folds) for column in columns]
+        fits = [CrossFit.fit(learner, dose_training(training, column), folds) for column in columns]
         return cls(fits, CubicSpline(nodes, np.column_stack([mean, directions])))
 
     def predict(self, rows: Rows) -> Array:

@@ -1,6 +1,6 @@
 """Ridge regression that learns each term's size and smoothness from the marginal likelihood.
 
-A term is a block of near-orthonormal features. Their prior variances are `size * frequency ** -decay`, or all zero.
+A term is a block of near-orthonormal features. Their prior variances are `size * roughness ** -decay`, or all zero.
 Every term averages over those choices, under a prior that terms of one kind learn together. So idle terms vanish,
 strong ones are hardly shrunk, and many weak ones are pooled.
 """
@@ -31,22 +31,24 @@ DAMPING = 0.3
 class Layout:
     """The terms, in the order of their features."""
 
-    frequencies: Sequence[Array]
+    roughnesses: Sequence[Array]
     kinds: Sequence[str]  # "free" terms are not shrunk
     unlisted: dict[str, int]  # candidates of each kind that were looked at and left out
 
     @property
     def starts(self) -> Array:
-        return np.cumsum([0, *map(len, self.frequencies)])
+        return np.cumsum([0, *map(len, self.roughnesses)])
 
 
-def starting_variance(frequency: Array, kind: str) -> Array:
-    return np.full(len(frequency), FREE) if kind == "free" else 100 * frequency**-2.0
+def starting_variance(roughness: Array, kind: str) -> Array:
+    return np.full(len(roughness), FREE) if kind == "free" else 100 * roughness**-2.0
 
 
-def log_evidence(precision: Array, score: Array, frequency: Array, choices: slice = slice(None)) -> tuple[Array, Array]:
+def log_bayes_factors(
+    precision: Array, score: Array, roughness: Array, choices: slice = slice(None)
+) -> tuple[Array, Array]:
     """For each choice of prior (first axis) and feature: the log Bayes factor, and the share that is shrunk away."""
-    variance = SIZE[choices, None] * frequency ** -DECAY[choices, None]
+    variance = SIZE[choices, None] * roughness ** -DECAY[choices, None]
     variance = variance.reshape(len(variance), *(1,) * (score.ndim - 1), -1)
     shrunk_away = 1 / (1 + variance * precision)
     return (np.log(shrunk_away) + variance * shrunk_away * score**2) / 2, shrunk_away
@@ -67,10 +69,10 @@ def update_variances(layout: Layout, variance: Array, covariance: Array, mean: A
     """One damped step, from what the data say of each coefficient with its own prior divided out."""
     own = np.diag(covariance)
     precision, score = np.maximum(1 / own - 1 / variance, 1e-9), mean / own
-    evidence, shrunk_away = log_evidence(precision, score, np.concatenate(layout.frequencies))
+    log_factors, shrunk_away = log_bayes_factors(precision, score, np.concatenate(layout.roughnesses))
     starts = layout.starts
-    evidence = np.add.reduceat(evidence, starts[:-1], axis=1)
-    likelihood = np.exp(evidence - evidence.max(axis=0))
+    log_factors = np.add.reduceat(log_factors, starts[:-1], axis=1)
+    likelihood = np.exp(log_factors - log_factors.max(axis=0))
 
     chance, kinds = np.empty_like(likelihood), np.array(layout.kinds)
     for kind in set(layout.kinds):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 
 NODES = 201
 WINDOW = 0.1  # the reach on each side of a dose, as a share of the range in which 90% of doses lie
@@ -27,21 +27,21 @@ class Support:
     common: Array  # the share of the population whose expected dose is within the range of the window's rows
 
     @classmethod
-    def of(cls, sample: Sample, piles: Array) -> "Support":
-        doses = sample.doses.without(piles)
-        nodes = doses.spread_quantiles(np.linspace(0, 1, NODES))
+    def from_sample(cls, sample: Sample, mass_points: Array) -> "Support":
+        doses = sample.doses.without(mass_points)
+        nodes = doses.distinct_quantiles(np.linspace(0, 1, NODES))
         if not doses.few:
             nodes = np.union1d(nodes, np.linspace(doses.low, doses.high, NODES))
-        nodes = np.union1d(nodes, piles)
-        alone = np.isin(nodes, piles)
+        nodes = np.union1d(nodes, mass_points)
+        alone = np.isin(nodes, mass_points)
         edges = (nodes[:-1] + nodes[1:]) / 2
-        # A pile with a level of its own neither lends support to the doses beside it nor borrows any.
+        # A mass point with a level of its own neither lends support to the doses beside it nor borrows any.
         edges = np.where(alone[:-1], nodes[:-1], np.where(alone[1:], np.nextafter(nodes[1:], -np.inf), edges))
         reach = WINDOW * (np.ptp(doses.quantile([0.05, 0.95])) or doses.high - doses.low) * (1 + 1e-9)
         window = (np.abs(nodes[:, None] - nodes) <= reach) & ~(alone[:, None] | alone) | np.eye(len(nodes), dtype=bool)
 
-        some = sample.local(min(SCORE_ROWS, SCORE_CELLS // (len(sample.terms) + 1)))
-        columns, slopes = _dose_score(sample, some)
+        subsample = sample.collect(min(SCORE_ROWS, SCORE_CELLS // (len(sample.terms) + 1)))
+        columns, slopes = _dose_score(sample, subsample)
 
         def score(rows: Rows) -> Array:
             return (rows.covariates[:, columns] - sample.covariate_scale.centre[columns]) @ slopes
@@ -56,9 +56,9 @@ class Support:
         parts = np.array(sample.chunks.collect(sums))
         rows, mass, squares = parts[:, :3].sum(axis=0) @ window
         below, above = np.where(window, parts[:, 3:].max(axis=0)[:, None], -np.inf).max(axis=-1)
-        scores = score(some)
+        scores = score(subsample)
         order = np.argsort(scores)
-        scores, cumulative = scores[order], np.r_[0, np.cumsum(some.weight[order])] / some.weight.sum()
+        scores, cumulative = scores[order], np.r_[0, np.cumsum(subsample.weight[order])] / subsample.weight.sum()
         slack = 1e-9 * np.ptp(scores)
         common = cumulative[np.searchsorted(scores, above + slack, "right")]
         common = np.maximum(common - cumulative[np.searchsorted(scores, -below - slack)], 0)
@@ -79,4 +79,4 @@ def _dose_score(sample: Sample, rows: Rows) -> tuple[Array, Array]:
     columns = np.argsort(-np.abs(correlation))[:SCORE_COLUMNS]
     columns = columns[correlation[columns] ** 2 > 2 * np.log(len(correlation) + 1) * (weight @ weight)]
     slopes = np.linalg.lstsq(weighted_gram(covariates[:, columns], weight), correlation[columns], rcond=1e-10)[0]
-    return columns, slopes / sample.covariate_scale.spread[columns]
+    return columns, slopes / sample.covariate_scale.sd[columns]

@@ -12,8 +12,8 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.doses import Doses
-from causalcurve.core.rows import CHUNK_ROWS, PILOT_ROWS, Rows
+from causalcurve.core.distribution import Distribution
+from causalcurve.data.rows import CHUNK_ROWS, SUBSAMPLE_ROWS, Rows
 from causalcurve.errors import CausalCurveError
 
 T = TypeVar("T")
@@ -92,7 +92,7 @@ class PartitionedRows:
     size: int
     example: Rows  # one row, as it is loaded
     changes: tuple[Callable[[Rows], Rows], ...] = ()
-    spread_over_input: Callable[..., Any] | None = None  # puts a function of a partition's rows on the input's index
+    on_input_index: Callable[..., Any] | None = None  # puts a function of a partition's rows on the input's index
 
     in_memory = False
 
@@ -140,36 +140,38 @@ class PartitionedRows:
             else self
         )
 
-    def narrow(self) -> "PartitionedRows":
+    def drop_covariates(self) -> "PartitionedRows":
         """Kept on the workers, which saves reading the covariates at every pass."""
         from dask import persist
 
-        if "_narrow" not in vars(self) or not _are_at_hand(vars(self)["_narrow"].partitions):
-            chunks, example = self.chunks(), self._changed(self.example).narrow()
+        if "_without_covariates" not in vars(self) or not _are_at_hand(vars(self)["_without_covariates"].partitions):
+            chunks, example = self.chunks(), self._changed(self.example).drop_covariates()
             kept = lazily(
-                lambda part: Rows.join([example[:0], *map(Rows.narrow, chunks.produce(part))]), self.partitions
+                lambda part: Rows.join([example[:0], *map(Rows.drop_covariates, chunks.produce(part))]), self.partitions
             )
             with reading():
-                vars(self)["_narrow"] = PartitionedRows(
+                vars(self)["_without_covariates"] = PartitionedRows(
                     Partitions(persist(*kept)), lambda rows: rows, self.size, example
                 )
-        return vars(self)["_narrow"]
+        return vars(self)["_without_covariates"]
 
-    def some(self, count: int) -> Rows:
-        return Rows.join(self.chunks().collect(lambda rows: rows.some(count, self.size)))
+    def subsample(self, count: int) -> Rows:
+        return Rows.join(self.chunks().collect(lambda rows: rows.subsample(count, self.size)))
 
-    def doses(self) -> Doses:
+    def doses(self) -> Distribution:
         """Exact for few distinct doses. Of many, each is moved up to the next one in a subsample."""
 
         def seen(rows: Rows) -> Array:
             values = np.unique(rows.dose)
             return (
-                values if len(values) <= 256 else np.r_[values[[0, 1, -2, -1]], rows.some(PILOT_ROWS, self.size).dose]
+                values
+                if len(values) <= 256
+                else np.r_[values[[0, 1, -2, -1]], rows.subsample(SUBSAMPLE_ROWS, self.size).dose]
             )
 
-        chunks = self.narrow().chunks()
+        chunks = self.drop_covariates().chunks()
         values = np.unique(chunks.stack(seen)) + 0.0
-        return Doses(
+        return Distribution(
             values, chunks.total(lambda rows: np.bincount(values.searchsorted(rows.dose), rows.weight, len(values)))
         )
 
@@ -177,20 +179,20 @@ class PartitionedRows:
         """A value for each row, as a Dask series on the input's index."""
         import dask.dataframe as dd
 
-        chunks, spread = self.chunks(), self.spread_over_input
-        assert spread
+        chunks, on_index = self.chunks(), self.on_input_index
+        assert on_index
 
         def values(part: Any) -> Array:
             return np.concatenate([[], *map(function, chunks.produce(part))])
 
-        parts = lazily(lambda part: spread(part, values), self.partitions)
+        parts = lazily(lambda part: on_index(part, values), self.partitions)
         with reading():
             return dd.from_delayed(parts, verify_meta=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (
             self.partitions,
-            _Job((self.load, self.size, self.example, self.changes, self.spread_over_input)),
+            _Job((self.load, self.size, self.example, self.changes, self.on_input_index)),
         )
 
 

@@ -1,4 +1,4 @@
-"""Clean rows in memory. `core.partitioned` offers the same methods for rows that are spread over workers."""
+"""Clean rows in memory. `data.partitioned` offers the same methods for rows that are spread over workers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -8,12 +8,12 @@ import numpy as np
 from causalcurve.core import keyed
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.doses import Doses
+from causalcurve.core.distribution import Distribution
 
 CHUNK_ROWS = 2**14
 CHUNK_CELLS = 2**19  # so that a chunk and its temporaries stay in the processor's cache
 FEWEST_CHUNK_ROWS = 2**12
-PILOT_ROWS = 100_000
+SUBSAMPLE_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +74,17 @@ class Rows:
                 self.covariates[:, target] = self.covariates[:, source]
         return replace(self, covariates=self.covariates[:, : len(kept)])
 
-    def narrow(self) -> "Rows":
+    def drop_covariates(self) -> "Rows":
         """Without the covariates, for many passes that do not need them."""
         return replace(self, covariates=np.empty((len(self), 0)))
 
-    def some(self, count: int, total: int | None = None) -> "Rows":
+    def subsample(self, count: int, total: int | None = None) -> "Rows":
         """About `count` rows of `total`, the same ones however the rows are held."""
         share = count / (total or len(self))
         return self if share >= 1 else self[is_drawn(self.position, share)]
 
-    def doses(self) -> Doses:
-        return Doses.of(self.dose, self.weight)
+    def doses(self) -> Distribution:
+        return Distribution.from_values(self.dose, self.weight)
 
 
 def _joined(field: str, parts: Sequence[Array]) -> Array:

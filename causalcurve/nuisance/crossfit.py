@@ -9,8 +9,8 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.core.family import Family
 from causalcurve.core.keyed import Folds
-from causalcurve.core.rows import Rows
-from causalcurve.core.sample import Sample
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.progress import progress_bar
@@ -20,7 +20,7 @@ INNER_FOLDS = 5
 
 def outcome_training(sample: Sample, folds: int, seed: int, most: int | None = None) -> Training:
     """Without cross-fitting, learners still get folds, for their own tuning."""
-    rows, dealt = sample.local(most), sample.folds(min(INNER_FOLDS if folds == 1 else folds, sample.units), seed)
+    rows, dealt = sample.collect(most), sample.folds(min(INNER_FOLDS if folds == 1 else folds, sample.units), seed)
     columns = rows.dose, rows.covariates, rows.outcome, rows.weight, rows.unit
     return Training(*columns, dealt[rows.unit], sample.family, seed, dealt)
 
@@ -36,7 +36,7 @@ class CrossFit:
     folds: Folds | None  # None without cross-fitting
 
     @classmethod
-    def of(cls, learner: Learner, training: Training, folds: int, progress: bool = False) -> "CrossFit":
+    def fit(cls, learner: Learner, training: Training, folds: int, progress: bool = False) -> "CrossFit":
         if folds == 1:
             return cls([learner.fit(training)], None)
         with progress_bar(training.folds, "Cross-fitting", progress) as bar:
@@ -55,8 +55,8 @@ class CrossFit:
     def predict(self, rows: Rows, *, with_dose: bool = True) -> Array:
         return self.each(rows, lambda model, part: model.predict(part.dose if with_dose else None, part.covariates))
 
-    def curves(self, rows: Rows, at: Array, order: int = 0) -> Array:
-        return self.each(rows, lambda model, part: model.curves(part.covariates, at, order))
+    def curves(self, rows: Rows, at: Array, deriv: int = 0) -> Array:
+        return self.each(rows, lambda model, part: model.curves(part.covariates, at, deriv))
 
     def average(self, covariates: Array, at: Array) -> Array:
         return self.of_new_rows(lambda model: model.curves(covariates, at))
@@ -76,9 +76,9 @@ class CrossFit:
 
 
 def held_out_residuals(learner: Learner, seed: int, fitted: tuple[Sample, CrossFit], sample: Sample) -> Array:
-    """`Estimate.residuals`. The `fitted` models serve for their own sample, if they were cross-fitted."""
+    """`FittedCurve.residuals`. The `fitted` models serve for their own sample, if they were cross-fitted."""
     own, outcome = fitted
     if sample.rows.covariates is not own.rows.covariates or len(outcome.models) == 1:
         folds = max(len(outcome.models), INNER_FOLDS)
-        outcome = CrossFit.of(learner, outcome_training(sample, folds, seed), folds)
+        outcome = CrossFit.fit(learner, outcome_training(sample, folds, seed), folds)
     return sample.chunks.stack(lambda rows: rows.outcome - outcome.predict(rows))

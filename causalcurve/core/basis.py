@@ -5,47 +5,47 @@ from functools import cached_property
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.doses import Doses
+from causalcurve.core.distribution import Distribution
 from causalcurve.core.splines import NaturalSpline
 
 
-class Marginal:
-    """With `piles`, the basis has a jump at each pile, straight after the line."""
+class SplineBasis:
+    """With `mass_points`, the basis has a jump at each mass point, straight after the line."""
 
-    def __init__(self, values: Doses, knots: int, *, piles: bool = False) -> None:
-        self.piles = values.piles if piles else np.empty(0)
-        self._spline = spline = NaturalSpline(values.without(self.piles).knots(knots), self.piles)
+    def __init__(self, values: Distribution, knots: int, *, mass_points: bool = False) -> None:
+        self.mass_points = values.mass_points if mass_points else np.empty(0)
+        self._spline = spline = NaturalSpline(values.without(self.mass_points).knots(knots), self.mass_points)
         gram = spline.gram(values.mass / values.mass.sum() @ spline.powers(values.values))
-        skewed = values.without(self.piles).skewed
-        places = np.r_[spline.knots, self.piles]
+        skewed = values.without(self.mass_points).skewed
+        places = np.r_[spline.knots, self.mass_points]
         line, most = (places - spline.knots[0]) / np.ptp(spline.knots), len(values.values)
-        self._coefficients = _orthonormal(spline, gram, line, spline.bends(3 if skewed else 2), most)
-        self.size, self.free = self._coefficients.shape[1], 1 + len(self.piles)
+        self._coefficients = _orthonormal(spline, gram, line, spline.hinges(3 if skewed else 2), most)
+        self.size, self.free = self._coefficients.shape[1], 1 + len(self.mass_points)
         # How wiggly each function is: 1 for the line and the jumps.
-        self.frequency = np.r_[np.ones(self.free), 2 + np.arange(self.size - self.free)]
+        self.roughness = np.r_[np.ones(self.free), 2 + np.arange(self.size - self.free)]
 
         # From this basis to the one that products use. A skewed dose's line would carry an interaction that was
         # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.
         self.crossing = np.eye(self.size)
-        if piles and skewed:
+        if mass_points and skewed:
             ranks = np.asarray(np.interp(places, values.values, values.cumulative))
             on_ranks = _orthonormal(
-                spline, gram, ranks, NaturalSpline(ranks[: len(spline.knots)], self.piles).bends(0), most
+                spline, gram, ranks, NaturalSpline(ranks[: len(spline.knots)], self.mass_points).hinges(0), most
             )
             self.crossing = np.zeros_like(self.crossing)
             self.crossing[:, : on_ranks.shape[1]] = (self._coefficients.T @ gram @ on_ranks)[:, : self.size]
 
-    def __call__(self, values: Array, order: int = 0, *, continuous: bool = False) -> Array:
-        return self._spline.powers(values, order, continuous=continuous) @ (self._spline.loadings @ self._coefficients)
+    def __call__(self, values: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
+        return self._spline.powers(values, deriv, continuous=continuous) @ (self._spline.loadings @ self._coefficients)
 
-    def with_constant(self, values: Array, order: int = 0, *, continuous: bool = False) -> Array:
-        return np.column_stack([np.full(len(values), 1.0 - order), self(values, order, continuous=continuous)])
+    def with_constant(self, values: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
+        return np.column_stack([np.full(len(values), 1.0 - deriv), self(values, deriv, continuous=continuous)])
 
     @cached_property
     def nodes(self) -> Array:
         """Enough values to fix any function in the basis."""
         knots = self._spline.knots
-        return np.r_[knots, (knots[1:] + knots[:-1]) / 2, self.piles]
+        return np.r_[knots, (knots[1:] + knots[:-1]) / 2, self.mass_points]
 
     @cached_property
     def at_nodes(self) -> Array:
@@ -57,11 +57,11 @@ class Marginal:
         return np.linalg.pinv(self.at_nodes).T
 
 
-def _orthonormal(spline: NaturalSpline, gram: Array, line: Array, bends: Array, most: int) -> Array:
+def _orthonormal(spline: NaturalSpline, gram: Array, line: Array, hinges: Array, most: int) -> Array:
     """The line, the jumps, then the bends' principal components; at most `most`, counting a constant left out."""
     free = np.column_stack([np.ones(spline.size), line, np.eye(spline.size)[:, len(spline.knots) :]])
     free = free @ np.linalg.inv(np.linalg.cholesky(free.T @ gram @ free)).T
-    bends = bends - free @ (free.T @ gram @ bends)
-    variance, rotation = np.linalg.eigh(bends.T @ gram @ bends)
+    hinges = hinges - free @ (free.T @ gram @ hinges)
+    variance, rotation = np.linalg.eigh(hinges.T @ gram @ hinges)
     kept = np.flatnonzero(variance > 1e-11 * variance[-1])[::-1][: most - free.shape[1]]
-    return np.column_stack([free[:, 1:], bends @ rotation[:, kept] / np.sqrt(variance[kept])])
+    return np.column_stack([free[:, 1:], hinges @ rotation[:, kept] / np.sqrt(variance[kept])])

@@ -1,1 +1,0 @@
-"""Models of the dose given the covariates: the generalised propensity score."""

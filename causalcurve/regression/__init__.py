@@ -1,0 +1,1 @@
+"""Penalised regression on splines. It knows nothing of causality."""
