@@ -55,12 +55,12 @@ class Constraints:
         powers = np.vander(self._dose_scale(rows.dose), first, increasing=True)
         products = self._product_scale(self._multiply(rows)) if self._products else np.empty((len(rows), 0))
         if isinstance(self._linear_scale, SparseScale):
-            features = side_by_side(self._linear_scale(rows.covariates), products)
+            features = side_by_side(rows.covariates.scaled(self._linear_scale), products)
             return side_by_side(powers, features, scale_rows(features[:, : len(self.names)], powers[:, 1]))
         # The same in place, since every pass over large data starts here.
-        matrix, last = np.empty((len(rows), self.size), order="F"), first + rows.covariates.shape[1]
+        matrix, last = np.empty((len(rows), self.size), order="F"), first + rows.covariates.width
         matrix[:, :first], matrix[:, last : self.correlations.start] = powers, products
-        np.subtract(rows.covariates, self._covariate_scale.centre, out=matrix[:, first:last])
+        np.subtract(rows.covariates.dense(), self._covariate_scale.centre, out=matrix[:, first:last])
         matrix[:, first:last] *= 1 / self._covariate_scale.sd
         np.multiply(matrix[:, self.crossed], matrix[:, 1:2], out=matrix[:, self.correlations])
         return matrix
@@ -79,7 +79,8 @@ class Constraints:
         return scale_rows(columns @ loadings, rows.mass) - scale_rows(columns @ of_targets, rows.weight)
 
     def _multiply(self, rows: Rows) -> Array:
-        standard = {j: self._covariate_scale[j](rows.covariates[:, j]) for j in set().union(*self._products)}
+        values = rows.covariates.dense()
+        standard = {j: self._covariate_scale[j](values[:, j]) for j in set().union(*self._products)}
         return np.array([math.prod(standard[j] for j in product) for product in self._products]).T
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from causalcurve.core.arrays import Array, side_by_side
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.data.transform import Transform
 from causalcurve.errors import warn
 
 WORRYING_SHARE = 0.25
@@ -18,7 +17,7 @@ def correlations(sample: Sample) -> Array:
 
     def sums(rows: Rows) -> tuple[Array, ...]:
         dose, weights = sample.dose_scale(rows.dose), np.stack([rows.weight, rows.mass])
-        columns = side_by_side(dose, sample.linear_scale(rows.covariates))
+        columns = side_by_side(dose, rows.covariates.scaled(sample.linear_scale))
         return weights.sum(axis=1)[:, None], weights @ columns, weights @ columns**2, weights * dose @ columns
 
     total, first, second, crossed = sample.chunks.total(sums)
@@ -38,7 +37,9 @@ def nonlinear_dependence(sample: Sample) -> Array:
         return np.stack([squashed, squashed**2], axis=-1)
 
     def sums(rows: Rows) -> tuple[Array, ...]:
-        columns = features(np.column_stack([sample.dose_scale(rows.dose), sample.covariate_scale(rows.covariates)]))
+        columns = features(
+            np.column_stack([sample.dose_scale(rows.dose), rows.covariates.scaled(sample.covariate_scale)])
+        )
         weights, flat = np.stack([rows.weight, rows.mass]), columns.reshape(len(rows), -1)
         own = weights @ (flat * columns[..., 1].repeat(2, axis=1))  # third and fourth powers
         crossed = (weights[:, None, :] * columns[:, 0].T).reshape(4, -1) @ flat
@@ -56,7 +57,7 @@ def nonlinear_dependence(sample: Sample) -> Array:
 
 
 def weighted_means(sample: Sample) -> Array:
-    total, sums = sample.chunks.total(lambda rows: (rows.mass.sum(), rows.mass @ rows.covariates))
+    total, sums = sample.chunks.total(lambda rows: (rows.mass.sum(), rows.covariates.total(rows.mass)))
     return sums / total
 
 
@@ -83,10 +84,12 @@ def warn_if_doubtful(sample: Sample, promised: float | None) -> None:
 
 def _warn_if_unbalanced(sample: Sample, effective: float, promised: float | None) -> None:
     """A few outlying rows can unbalance weights that rest on a model, or cancel the others' correlation."""
-    symmetrised = Transform.symmetrising(sample)
-    transforms = [symmetrised] * (not symmetrised.is_none) + [Transform.none(sample)] * (promised is None)
+    symmetrised = sample.treatment.symmetrising
+    transforms = [] if symmetrised.is_identity else [symmetrised]
+    if promised is None:
+        transforms.append(sample.treatment.identity)
     for transform in transforms if sample.terms else ():
-        before, after = correlations(transform.applied(sample))
+        before, after = correlations(sample.transformed(transform))
         worst = np.abs(after).argmax()
         if abs(after[worst]) > max(
             WORRYING_CORRELATION, promised or 0, min(4 / np.sqrt(effective), GLARING_CORRELATION)
@@ -94,7 +97,7 @@ def _warn_if_unbalanced(sample: Sample, effective: float, promised: float | None
             tail = f"{sample.meta.dose} has a long tail, and the" if transform is symmetrised else "The"
             warn(
                 f"{tail} weights leave {sample.terms[worst]} with a correlation of {after[worst]:.2f} with the "
-                f"{transform.name}, from {before[worst]:.2f} before weighting. The curve may be biased. Look for outliers, "
-                "transform or trim the dose, or use the default method."
+                f"{transform.name}, from {before[worst]:.2f} before weighting. The curve may be biased. Look for "
+                "outliers, transform or trim the dose, or use the default method."
             )
             return

@@ -14,7 +14,7 @@ class Dual:
             lambda rows: (constraints(rows), np.atleast_2d(rows.weight)), cells=len(sample) * constraints.width
         )
         totals, least = zip(*self._blocks.collect(lambda block: (block[1] @ block[0], block[1].min())), strict=True)
-        self.targets = constraints.targets(sum(totals) / self._rows)
+        self.targets = constraints.targets(np.sum(totals, axis=0) / self._rows)
         self.unbounded = self.divergence.lowest(min(self.divergence.cap, self._rows / max(min(least), 1e-12)))
 
     def evaluate(self, replicates: Array, multipliers: Array) -> tuple[Array, Array]:

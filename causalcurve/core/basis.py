@@ -10,10 +10,10 @@ from causalcurve.core.splines import NaturalSpline
 
 
 class SplineBasis:
-    """With `mass_points`, the basis has a jump at each mass point, straight after the line."""
+    """`mass_points` are given for the dose alone. Each gets a jump, straight after the line."""
 
-    def __init__(self, values: Distribution, knots: int, *, mass_points: bool = False) -> None:
-        self.mass_points = values.mass_points if mass_points else np.empty(0)
+    def __init__(self, values: Distribution, knots: int, mass_points: Array | None = None) -> None:
+        self.mass_points = np.empty(0) if mass_points is None else mass_points
         self._spline = spline = NaturalSpline(values.without(self.mass_points).knots(knots), self.mass_points)
         gram = spline.gram(values.mass / values.mass.sum() @ spline.powers(values.values))
         skewed = values.without(self.mass_points).skewed
@@ -27,7 +27,7 @@ class SplineBasis:
         # From this basis to the one that products use. A skewed dose's line would carry an interaction that was
         # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.
         self.crossing = np.eye(self.size)
-        if mass_points and skewed:
+        if mass_points is not None and skewed:
             ranks = np.asarray(np.interp(places, values.values, values.cumulative))
             on_ranks = _orthonormal(
                 spline, gram, ranks, NaturalSpline(ranks[: len(spline.knots)], self.mass_points).hinges(0), most

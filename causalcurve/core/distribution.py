@@ -1,4 +1,4 @@
-"""The observed distribution of the dose."""
+"""The observed distribution of a variable, most often the dose."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,17 +8,13 @@ from numpy.typing import ArrayLike
 
 from causalcurve.core.arrays import Array
 
-GRID_POINTS = 50
-GRID_TAIL = 0.05
-FEW_VALUES = 15
-MASS_POINT_SHARE = 0.05
-OVER_NEIGHBOURS = 3
+FEW_VALUES = 15  # with no more, a variable is read at its own values only
 SKEWED = 0.3  # Kelly's skewness
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """The distinct doses in order, with the sampling weight at each."""
+    """The distinct values in order, with the sampling weight at each."""
 
     values: Array
     mass: Array
@@ -59,20 +55,11 @@ class Distribution:
         return self.values[np.minimum(index, len(self.values) - 1)]
 
     def distinct_quantiles(self, shares: Array) -> Array:
-        """Distinct quantiles, with each mass point cut down so that they do not collapse onto it."""
+        """Distinct quantiles, with each run of ties cut down so that they do not collapse onto it."""
         if len(self.values) <= len(shares):
             return self.values
         capped = Distribution(self.values, np.minimum(self.mass, self.mass.sum() / len(shares)))
         return np.unique(capped.quantile(shares))
-
-    @cached_property
-    def mass_points(self) -> Array:
-        """The lowest and highest dose, where far more rows sit than at the doses beside them."""
-        if len(self.values) < 5:
-            return np.empty(0)
-        ends = [(0, self.mass[1:3]), (-1, self.mass[-3:-1])]
-        least = MASS_POINT_SHARE * self.mass.sum()
-        return self.values[[end for end, near in ends if self.mass[end] > max(least, OVER_NEIGHBOURS * near.max())]]
 
     def without(self, mass_points: Array) -> "Distribution":
         return self.where(~np.isin(self.values, mass_points)) if len(mass_points) else self
@@ -87,20 +74,6 @@ class Distribution:
         index = np.unique((self.cumulative * bins * (1 - 1e-11)).astype(int), return_inverse=True)[1]
         mass = np.bincount(index, self.mass)
         return Distribution(np.clip(np.bincount(index, self.mass * self.values) / mass, self.low, self.high), mass)
-
-    def default_grid(self) -> Array:
-        if self.few:
-            return self.values
-        rest = self.without(self.mass_points)
-        low, high = rest.quantile([GRID_TAIL, 1 - GRID_TAIL])
-        if low == high:
-            low, high = rest.low, rest.high
-        return np.union1d(self.mass_points, np.linspace(low, high, GRID_POINTS))
-
-    def nodes(self) -> Array:
-        """Doses so close together, in the tails and where the rows crowd, that a curve can be interpolated."""
-        quantiles = self.distinct_quantiles(np.linspace(0, 1, 41))
-        return np.unique(np.r_[quantiles, np.linspace(self.low, self.high, 25), self.values[[1, -2]]])
 
     def knots(self, count: int) -> Array:
         """Quantiles, closer in rank towards the tails, where equal shares of the rows span long stretches of dose."""

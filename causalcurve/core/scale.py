@@ -41,7 +41,7 @@ class Scale:
         centre = totals @ centres / totals.sum()
         return cls(centre, np.sqrt((squares.sum(axis=0) + totals @ (centres - centre) ** 2) / totals.sum()))
 
-    def __getitem__(self, index: int | Sequence[int] | slice) -> "Scale":
+    def __getitem__(self, index: int | Sequence[int] | slice | Array) -> "Scale":
         return Scale(self.centre[index], self.sd[index])
 
     def __call__(self, values: Array) -> Array:
@@ -62,7 +62,7 @@ class SparseScale(Scale):
     def __call__(self, values: Array) -> Any:
         columns, rows = np.divmod(np.flatnonzero((values != self.centre).T), len(values))
         cells = (values[rows, columns] - self.centre[columns]) / self.sd[columns]
-        return sparse.csr_array((cells, (rows, columns)), shape=values.shape)
+        return sparse.coo_array((cells, (rows, columns)), shape=values.shape)
 
 
 @dataclass(frozen=True, eq=False)

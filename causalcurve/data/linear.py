@@ -6,6 +6,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, Matrix, independent_columns, side_by_side, weighted_gram
 from causalcurve.core.scale import Scale
+from causalcurve.data.covariates import Covariates
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
@@ -38,8 +39,8 @@ class LinearDesign:
     def size(self) -> int:
         return 1 + int(self.kept.sum())
 
-    def __call__(self, covariates: Array) -> Matrix:
-        standard = self.scale(covariates)
+    def __call__(self, covariates: Covariates) -> Matrix:
+        standard = covariates.scaled(self.scale)
         return side_by_side(np.ones(len(covariates)), standard if self.kept.all() else standard[:, self.kept])
 
     def regress(self, sample: Sample, transform: Transform) -> tuple[Array, Array]:

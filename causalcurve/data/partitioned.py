@@ -127,18 +127,14 @@ class PartitionedRows:
     def replicates(self) -> int:
         return self._changed(self.example).replicates
 
-    def assign(self, **columns: Callable[[Rows], Array]) -> "PartitionedRows":
+    def assign(self, **columns: Callable[[Rows], Any]) -> "PartitionedRows":
         return self._then(lambda rows: replace(rows, **{name: function(rows) for name, function in columns.items()}))
 
     def replicate(self, index: int | Array) -> "PartitionedRows":
         return self._then(lambda rows: rows.replicate(index))
 
     def with_columns(self, kept: Sequence[int]) -> "PartitionedRows":
-        return (
-            self._then(lambda rows: replace(rows, covariates=rows.covariates[:, kept]))
-            if len(kept) < self.example.covariates.shape[1]
-            else self
-        )
+        return self._then(lambda rows: replace(rows, covariates=rows.covariates.select(kept)))
 
     def drop_covariates(self) -> "PartitionedRows":
         """Kept on the workers, which saves reading the covariates at every pass."""
@@ -158,8 +154,8 @@ class PartitionedRows:
     def subsample(self, count: int) -> Rows:
         return Rows.join(self.chunks().collect(lambda rows: rows.subsample(count, self.size)))
 
-    def doses(self) -> Distribution:
-        """Exact for few distinct doses. Of many, each is moved up to the next one in a subsample."""
+    def doses(self, stated: Array | None = None) -> Distribution:
+        """Exact for few distinct doses. Of many, each is moved up to the next one in a subsample, or `stated`."""
 
         def seen(rows: Rows) -> Array:
             values = np.unique(rows.dose)
@@ -170,7 +166,7 @@ class PartitionedRows:
             )
 
         chunks = self.drop_covariates().chunks()
-        values = np.unique(chunks.stack(seen)) + 0.0
+        values = np.union1d(chunks.stack(seen), [] if stated is None else stated) + 0.0
         return Distribution(
             values, chunks.total(lambda rows: np.bincount(values.searchsorted(rows.dose), rows.weight, len(values)))
         )

@@ -1,7 +1,8 @@
 """Clean rows in memory. `data.partitioned` offers the same methods for rows that are spread over workers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from causalcurve.core import keyed
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
+from causalcurve.data.covariates import Covariates
 
 CHUNK_ROWS = 2**14
 CHUNK_CELLS = 2**19  # so that a chunk and its temporaries stay in the processor's cache
@@ -22,11 +24,12 @@ class Rows:
 
     dose: Array
     outcome: Array
-    covariates: Array
+    covariates: Covariates
     weight: Array  # sampling weights, with mean 1 over the sample
     balancing: Array  # weights that a method estimated; 1 until it has
     unit: Array  # the independent unit, cluster or row, numbered from 0
     position: Array  # the row's number in the sample
+    roles: dict[str, Array] = field(default_factory=dict)  # any further ones, with a column for each variable
 
     in_memory = True
 
@@ -50,18 +53,19 @@ class Rows:
             self.balancing[..., index],
             self.unit[index],
             self.position[index],
+            {role: values[index] for role, values in self.roles.items()},
         )
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
-        return cls(*(_joined(field.name, [getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(*(_joined([getattr(part, own.name) for part in parts]) for own in fields(cls)))
 
     def chunks(self, most: int = CHUNK_ROWS) -> Chunks["Rows"]:
-        size = min(most, max(CHUNK_CELLS // (self.covariates.shape[1] + 1), FEWEST_CHUNK_ROWS))
+        size = min(most, max(CHUNK_CELLS // (self.covariates.width + 1), FEWEST_CHUNK_ROWS))
         return Chunks(range(0, len(self), size), lambda start: [self[start : start + size]])
 
-    def assign(self, **columns: Callable[["Rows"], Array]) -> "Rows":
-        return replace(self, **{name: _joined(name, self.chunks().collect(make)) for name, make in columns.items()})
+    def assign(self, **columns: Callable[["Rows"], Any]) -> "Rows":
+        return replace(self, **{name: _joined(self.chunks().collect(make)) for name, make in columns.items()})
 
     def replicate(self, index: int | Array) -> "Rows":
         weight, balancing = np.broadcast_arrays(self.weight, self.balancing)
@@ -69,26 +73,25 @@ class Rows:
 
     def with_columns(self, kept: Sequence[int]) -> "Rows":
         """Spends these rows: the kept covariates are moved up in place rather than copied."""
-        for target, source in enumerate(kept):
-            if target != source:
-                self.covariates[:, target] = self.covariates[:, source]
-        return replace(self, covariates=self.covariates[:, : len(kept)])
+        return replace(self, covariates=self.covariates.select(kept, in_place=True))
 
     def drop_covariates(self) -> "Rows":
         """Without the covariates, for many passes that do not need them."""
-        return replace(self, covariates=np.empty((len(self), 0)))
+        return replace(self, covariates=Covariates.from_numbers(np.empty((len(self), 0))))
 
     def subsample(self, count: int, total: int | None = None) -> "Rows":
         """About `count` rows of `total`, the same ones however the rows are held."""
         share = count / (total or len(self))
         return self if share >= 1 else self[is_drawn(self.position, share)]
 
-    def doses(self) -> Distribution:
+    def doses(self, stated: Array | None = None) -> Distribution:
         return Distribution.from_values(self.dose, self.weight)
 
 
-def _joined(field: str, parts: Sequence[Array]) -> Array:
-    return np.concatenate(parts, axis=0 if field == "covariates" else -1)
+def _joined(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {role: np.concatenate([part[role] for part in parts]) for role in parts[0]}
+    return Covariates.join(parts) if isinstance(parts[0], Covariates) else np.concatenate(parts, axis=-1)
 
 
 def is_drawn(position: Array, share: float) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from causalcurve.core.keyed import Folds
 from causalcurve.core.scale import Scale, SparseScale, Sparsity
 from causalcurve.core.units import Unit
 from causalcurve.data.rows import CHUNK_CELLS, SUBSAMPLE_ROWS, Rows
+from causalcurve.data.transform import Transform
+from causalcurve.data.treatment import Treatment
 
 CACHE_CELLS = 2**16
 
@@ -66,8 +69,7 @@ class Sample:
     terms: tuple[str, ...]  # a name for each covariate column
     two_valued: Array  # which covariate columns take two values
     family: Family
-    doses: Distribution
-    dose_scale: Scale
+    treatment: Treatment
     outcome_scale: Scale
     covariate_scale: Scale
     sparsity: Sparsity
@@ -77,6 +79,14 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def doses(self) -> Distribution:
+        return self.treatment.doses
+
+    @property
+    def dose_scale(self) -> Scale:
+        return self.treatment.scale
 
     @property
     def clustered(self) -> bool:
@@ -100,9 +110,15 @@ class Sample:
         """Chunks so short that `width` numbers a row take little memory, or even stay in the processor's cache."""
         return self.rows.chunks(max((CACHE_CELLS if cached else CHUNK_CELLS) // width, 64))
 
-    def assign(self, **columns: Callable[[Rows], Array]) -> "Sample":
+    def assign(self, **columns: Callable[[Rows], Any]) -> "Sample":
         """The sample with some of its rows' fields recomputed."""
         return replace(self, rows=self.rows.assign(**columns))
+
+    def transformed(self, transform: Transform) -> "Sample":
+        """The sample with a function of its dose as the dose."""
+        return replace(
+            self.assign(dose=lambda rows: transform(rows.dose)), treatment=self.treatment.transformed(transform)
+        )
 
     def replicate(self, index: int | Array) -> "Sample":
         """One bootstrap replicate, or some, of a sample that holds many."""

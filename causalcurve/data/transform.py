@@ -1,7 +1,7 @@
-"""Increasing functions of the dose, for models that take it to be about normal."""
+"""Increasing functions of the dose."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,69 +9,69 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.core.distribution import Distribution
 from causalcurve.core.scale import Scale
-from causalcurve.data.sample import Sample
 
 DECILES_APART = 2.563  # the first and the last, in a normal's standard deviations
 OUTLYING = 1.5  # the standard deviation, over the robust one that the deciles give
 FENCE = 3  # in robust standard deviations; a dose beyond it is drawn in to within one more
 
+Function = Callable[[Array], tuple[Array, Array]]  # values and slopes
+UNSCALED = Scale(np.zeros(()), np.ones(()))
+
+
+def unchanged(dose: Array) -> tuple[Array, Array]:
+    return dose, np.broadcast_to(1.0, dose.shape)
+
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    name: str
-    function: Callable[[Array], tuple[Array, Array]]  # values and slopes
-    scale: Scale  # of its values over the sample
+    name: str = "dose"
+    function: Function = unchanged
+    scale: Scale = UNSCALED  # applied last
 
     @classmethod
-    def none(cls, sample: Sample) -> "Transform":
-        return cls("dose", _identity, sample.dose_scale)
+    def log(cls, doses: Distribution) -> "Transform":
+        """A mass point that has no logarithm stands at half the least positive dose, and any next one at half that."""
+        cut = np.searchsorted(doses.values, 0, side="right")
+        return cls("log dose", partial(_log, doses.values[:cut], doses.values[cut]))
 
     @classmethod
-    def log(cls, sample: Sample) -> "Transform":
-        return cls._over(sample, "log dose", partial(_shifted_log, 0, 1))
-
-    @classmethod
-    def symmetrising(cls, sample: Sample) -> "Transform":
-        """A shifted logarithm for a skewed dose, and a fence against outlying values. Other doses are left alone."""
-        doses = sample.doses.without(sample.doses.mass_points)
-        low, middle, high = deciles = doses.quantile([0.1, 0.5, 0.9])
-        variance = np.cov(doses.values, aweights=doses.mass, ddof=0)
-        outlying = not doses.few and 0 < (OUTLYING * (high - low) / DECILES_APART) ** 2 < variance
-        if not doses.skewed and not outlying:
-            return cls.none(sample)
-        first: Callable[[Array], tuple[Array, Array]] = _identity
-        if doses.skewed:
+    def symmetrising(cls, doses: Distribution, mass_points: Array) -> "Transform":
+        """A shifted logarithm for a skewed dose, and a fence against outliers. Other doses are left alone."""
+        rest = doses.without(mass_points)
+        low, middle, high = deciles = rest.quantile([0.1, 0.5, 0.9])
+        variance = np.cov(rest.values, aweights=rest.mass, ddof=0)
+        outlying = not rest.few and 0 < (OUTLYING * (high - low) / DECILES_APART) ** 2 < variance
+        if not rest.skewed and not outlying:
+            return cls()
+        first: Function = unchanged
+        if rest.skewed:
             side = np.sign(high + low - 2 * middle)
-            edge = sample.doses.low if side > 0 else sample.doses.high
+            edge = doses.low if side > 0 else doses.high
             # The origin that makes the deciles symmetric about the median, if it lies clear of every dose.
             origin = middle - (middle - low) * (high - middle) / (high + low - 2 * middle)
             first = partial(_shifted_log, edge - side * max(side * (edge - origin), 0.01 * (high - low)), side)
         low, middle, high = first(deciles)[0]
-        name = "shifted log dose" if doses.skewed else "dose with outliers drawn in"
-        return cls._over(sample, name, partial(_fenced, first, middle, (high - low) / DECILES_APART))
+        name = "shifted log dose" if rest.skewed else "dose with outliers drawn in"
+        return cls(name, partial(_fenced, first, middle, (high - low) / DECILES_APART))
 
-    @classmethod
-    def _over(cls, sample: Sample, name: str, function: Callable[[Array], tuple[Array, Array]]) -> "Transform":
-        return cls(name, function, Scale.pooled([Scale.moments(function(sample.doses.values)[0], sample.doses.mass)]))
+    def standardised(self, doses: Distribution) -> "Transform":
+        scale = Scale.pooled([Scale.moments(self.function(doses.values)[0], doses.mass)])
+        return Transform(self.name, self.function, scale)
 
     @property
-    def is_none(self) -> bool:
-        return self.function is _identity
+    def is_identity(self) -> bool:
+        return self.function is unchanged
 
     def __call__(self, dose: Array) -> Array:
-        """Standardised."""
         return self.scale(self.function(dose)[0])
-
-    def applied(self, sample: Sample) -> Sample:
-        doses, unit = Distribution(self(sample.doses.values), sample.doses.mass), Scale(np.zeros(()), np.ones(()))
-        return replace(sample.assign(dose=lambda rows: self(rows.dose)), doses=doses, dose_scale=unit)
 
     def slope(self, dose: Array) -> Array:
         return self.function(dose)[1] / self.scale.sd
 
 
-def _identity(dose: Array) -> tuple[Array, Array]:
-    return dose, np.broadcast_to(1.0, dose.shape)
+def _log(not_positive: Array, least: float, dose: Array) -> tuple[Array, Array]:
+    halvings = len(not_positive) - np.searchsorted(not_positive, dose)
+    return _shifted_log(0, 1, np.where(dose > 0, dose, least / 2.0**halvings))
 
 
 def _shifted_log(origin: float, side: float, dose: Array) -> tuple[Array, Array]:
@@ -79,9 +79,7 @@ def _shifted_log(origin: float, side: float, dose: Array) -> tuple[Array, Array]
     return side * np.log(distance), 1 / distance
 
 
-def _fenced(
-    first: Callable[[Array], tuple[Array, Array]], centre: float, sd: float, dose: Array
-) -> tuple[Array, Array]:
+def _fenced(first: Function, centre: float, sd: float, dose: Array) -> tuple[Array, Array]:
     values, slopes = first(dose)
     standard = (values - centre) / sd
     inside = np.clip(standard, -FENCE, FENCE)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.family import Family
-from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Metadata
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula import copies
@@ -19,9 +18,17 @@ from causalcurve.formula.design import Design
 from causalcurve.formula.frames import Frame
 from causalcurve.formula.logarithms import logarithm
 from causalcurve.formula.missing import complete_rows, missing_rows
-from causalcurve.formula.model_frame import FEWEST_ROWS, ModelMatrix
+from causalcurve.formula.model_matrix import FEWEST_ROWS, ModelMatrix
 from causalcurve.formula.parse import Parsed
-from causalcurve.formula.roles import choose_family, dose_unit, read_clusters, read_dose, read_outcome, read_weights
+from causalcurve.formula.roles import (
+    choose_family,
+    dose_unit,
+    event,
+    read_clusters,
+    read_rows,
+    read_weights,
+    require_variation,
+)
 from causalcurve.formula.terms import Evaluator
 
 
@@ -113,18 +120,17 @@ class CompleteCases:
     def matrix(self, formula: str, parsed: Parsed, family: str | None) -> ModelMatrix:
         variables, cluster = self.variables, self.roles.cluster
         evaluator = Evaluator(parsed.aliases, variables.columns, self.size)
-        dose = read_dose(evaluator, parsed.dose)
-        outcome, event = read_outcome(evaluator, parsed.outcome) if parsed.outcome else (np.zeros(self.size), None)
-        covariates, names, sources = evaluator.matrix(parsed.terms)
         position = np.arange(self.size)
         unit = position if cluster is None else read_clusters(variables.labels[cluster])
-        if cluster is None and parsed.outcome and (shared := copies.shared_units(outcome, dose)) is not None:
-            unit, cluster = shared, "rows that share their outcome and dose"
+        rows, outcome = read_rows(evaluator, parsed, variables.weight, unit, position), parsed.outcome
+        require_variation(rows, evaluator.label(parsed.dose), evaluator.label(outcome or ""))
+        if cluster is None and outcome and (shared := copies.shared_units(rows.outcome, rows.dose)) is not None:
+            rows, cluster = replace(rows, unit=shared), "rows that share their outcome and dose"
         meta = Metadata(
             formula=" ".join(formula.split()),
             outcome=evaluator.label(parsed.outcome or ""),
             dose=evaluator.label(parsed.dose),
-            event=event,
+            event=event(evaluator, outcome, rows.outcome) if outcome else None,
             dose_unit=dose_unit(evaluator, parsed.dose),
             outcome_logarithm=logarithm(parsed.aliases, parsed.outcome) if parsed.outcome else None,
             dose_logarithm=logarithm(parsed.aliases, parsed.dose),
@@ -137,11 +143,9 @@ class CompleteCases:
             dropped_rows=self.dropped,
             dropped_columns=dict.fromkeys(parsed.row_numbers, "row numbers"),
         )
+        chosen = choose_family(family, rows.outcome, meta.outcome) if outcome else Family()
         return ModelMatrix(
-            Rows(dose, outcome, covariates, variables.weight, np.ones(self.size), unit, position),
-            meta,
-            choose_family(family, outcome, meta.outcome) if parsed.outcome else Family(),
-            Design.from_terms(parsed, evaluator, variables.columns, names, sources),
+            rows, meta, chosen, Design.from_terms(parsed, evaluator, variables.columns), parsed.overrides
         )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
+from causalcurve.data.covariates import Covariates
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula.columns import complete_column, tidy_column
 from causalcurve.formula.frames import Frame, Header
@@ -68,9 +69,7 @@ class Design:
     unnamed: frozenset[str]  # the variables that only a dot brought in
 
     @classmethod
-    def from_terms(
-        cls, parsed: Parsed, evaluator: Evaluator, data: Mapping[str, pd.Series], names: list[str], sources: list[Term]
-    ) -> "Design":
+    def from_terms(cls, parsed: Parsed, evaluator: Evaluator, data: Mapping[str, pd.Series]) -> "Design":
         aliases, probes = parsed.aliases, []
         for code in dict.fromkeys(code for term in parsed.terms for code in term if code not in aliases.columns):
             values = evaluator.block(code).values
@@ -80,6 +79,8 @@ class Design:
             for at in (first.argmin(), first.argmax(), *filled):
                 row = {name: column.iloc[[at]].reset_index(drop=True).copy() for name, column in own.items()}
                 probes.append(Probe(code, row, values[at].copy(), 1e-6 * np.ptp(values, axis=0)))
+        columns = [(name, term) for term in parsed.terms for name in evaluator.names(term)]
+        names, sources = [name for name, _ in columns], [term for _, term in columns]
         bare = replace(aliases, available=Header(), scope={}, objects={})
         return cls(names, sources, bare, _Objects(aliases.objects), dict(evaluator.learned), probes, parsed.unnamed)
 
@@ -93,7 +94,7 @@ class Design:
         """The columns of the data that each column was made from."""
         return [self.aliases.columns_in(" ".join(term)) for term in self.sources]
 
-    def matrix(self, frame: Frame) -> tuple[Array, Array]:
+    def matrix(self, frame: Frame) -> tuple[Covariates, Array]:
         """The columns for a frame's complete rows, and which rows those are."""
         aliases = self._aliases()
         if moved := self._dependent_on_other_rows(aliases):
@@ -107,7 +108,7 @@ class Design:
         if not used.any():
             raise CausalCurveError("newdata has no row with all the covariates. Fill or remove the missing values.")
         columns = {name: complete_column(column, used) for name, column in columns.items()}
-        return Evaluator(aliases, columns, int(used.sum()), self.learned).matrix(terms)[0], used
+        return Evaluator(aliases, columns, int(used.sum()), self.learned).matrix(terms), used
 
     def where_known(self, columns: Mapping[str, pd.Series], outcome: str | None) -> Iterator[tuple[slice, Array]]:
         """Blocks of incomplete rows: the columns and then the outcome, with NaN where a row gives one no value."""
@@ -126,7 +127,9 @@ class Design:
                 own = {name: complete_column(column, known) for name, column in own.items()}
                 evaluator = Evaluator(aliases, own, int(known.sum()), self.learned, lenient=True)
                 with suppress(CausalCurveError):
-                    found = outcome_values(evaluator, term[0]) if term == (outcome,) else evaluator.matrix([term])[0]
+                    found = (
+                        outcome_values(evaluator, term[0]) if term == (outcome,) else evaluator.matrix([term]).dense()
+                    )
                     values[np.ix_(known, np.array(places[term]))] = found.reshape(len(found), -1)
             yield rows, values
 

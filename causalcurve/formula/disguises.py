@@ -73,7 +73,7 @@ def _in_order(rows: Rows, summary: Summary, target: Callable[[Rows], Array]) -> 
         subsample = rows.subsample(count)
         order = np.argsort(target(subsample))
         values, starts = (
-            subsample.covariates[np.ix_(order, suspects)],
+            subsample.covariates.select(suspects).dense()[order],
             np.unique(target(subsample)[order], return_index=True)[1],
         )
         low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)

@@ -14,6 +14,7 @@ from scipy import sparse
 from causalcurve.core.arrays import Array, side_by_side, weighted_gram
 from causalcurve.core.scale import Scale, SparseScale
 from causalcurve.core.splines import NaturalSpline
+from causalcurve.data.covariates import Covariates
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 
@@ -39,12 +40,12 @@ class Effects:
         absorbed = _rare_levels(sample)
         if absorbed is None:
             return None
-        scale, doses = sample.linear_scale, sample.doses
-        spline = NaturalSpline(doses.without(doses.mass_points).knots(KNOTS), doses.mass_points)
+        scale, mass_points = sample.linear_scale, sample.treatment.mass_points
+        spline = NaturalSpline(sample.doses.without(mass_points).knots(KNOTS), mass_points)
 
         def products(rows: Rows) -> Array:
             targets = sample.outcome_scale(rows.outcome), sample.dose_scale(rows.dose)
-            return weighted_gram(side_by_side(scale(rows.covariates), spline(rows.dose), *targets), rows.weight)
+            return weighted_gram(side_by_side(rows.covariates.scaled(scale), spline(rows.dose), *targets), rows.weight)
 
         gram, count = sample.chunks.total(products) / len(sample), len(absorbed)
         # The other covariates are shrunk a little, since there may be more of them than rows.
@@ -58,9 +59,9 @@ class Effects:
         varies = np.vecdot(table.T, table.T @ covariance) > 1e-14
         return cls(absorbed, scale, table[:, varies], SCORES[varies].tolist())
 
-    def __call__(self, covariates: Array) -> Array:
+    def __call__(self, covariates: Covariates) -> Covariates:
         # Rounded, so that rows of one level get one value however the sums were ordered.
-        return np.column_stack([covariates[:, ~self.absorbed], (self.scale(covariates) @ self.table).round(9)])
+        return covariates.select(~self.absorbed).with_numbers((covariates.scaled(self.scale) @ self.table).round(9))
 
 
 def _rare_levels(sample: Sample) -> Array | None:
@@ -83,7 +84,7 @@ def _clusters_touched(sample: Sample) -> Array:
     departures = SparseScale(sample.sparsity.usual[columns], np.ones(len(columns)))
 
     def touched(rows: Rows) -> sparse.csr_array:
-        row, column = departures(rows.covariates[:, columns]).nonzero()
+        row, column = rows.covariates.select(columns).scaled(departures).nonzero()
         return sparse.csr_array((np.ones(len(row)), (column, rows.unit[row])), shape=(len(columns), sample.units))
 
     counts = np.full(len(sample.terms), sample.units)

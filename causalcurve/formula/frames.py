@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -48,13 +49,14 @@ class Frame:
     """Columns by name, on positions rather than labels. The user's frame is never changed."""
 
     def __init__(self, data: Any) -> None:
-        library = type(data).__module__.partition(".")[0]
-        if library == "polars" and hasattr(data, "collect"):
-            data = data.collect()
-        if not isinstance(data, pd.DataFrame) and not (library == "polars" and hasattr(data, "columns")):
-            raise CausalCurveError(
-                f"data must be a pandas, polars or Dask DataFrame, not {library}'s {type(data).__name__}."
-            )
+        if not isinstance(data, pd.DataFrame):
+            data = nw.from_native(given := data, pass_through=True)
+            data = data.collect() if isinstance(data, nw.LazyFrame) else data
+            if not isinstance(data, nw.DataFrame):
+                kind = f"{type(given).__module__.partition('.')[0]}'s {type(given).__name__}"
+                raise CausalCurveError(
+                    f"data must be a pandas, polars or Dask DataFrame, or an Arrow table, not {kind}."
+                )
         self._data = data
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
         self.columns = Header(data.columns, self.index.names)
@@ -70,28 +72,28 @@ class Frame:
         if len(self.columns[name]) > 1:
             raise CausalCurveError(f"The data have more than one column named {name!r}. Rename or drop one.")
         column = self._data[self.columns[name][0]]
-        return as_series(column.array if isinstance(column, pd.Series) else _from_polars(column), name)
+        return as_series(column.array if isinstance(column, pd.Series) else _for_pandas(column), name)
 
     def saved_indexes(self) -> list[str]:
         """Columns of whole numbers under a name that pandas or R gives a frame's index when it saves it."""
         return [name for name in self.columns if _SAVED_INDEX.fullmatch(name) and self.raw(name).dtype.kind in "iu"]
 
 
-def _from_polars(column: Any) -> Any:
+def _for_pandas(column: Any) -> Any:
     """NumPy has no nulls among whole numbers, no order of levels and no time zones."""
     dtype = column.dtype
-    name = dtype.base_type().__name__
-    if dtype.is_nested() or name in ("Int128", "UInt128", "Extension"):
+    if dtype.is_nested() or dtype in (nw.Int128, nw.UInt128, nw.Unknown):
         return pd.Series(column.to_list(), dtype=object).to_numpy()
-    if dtype.is_integer() and column.has_nulls():
+    if dtype.is_integer() and column.null_count():
         return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
-    values = column.to_numpy()
-    if name in ("Categorical", "Enum"):
-        return pd.Categorical(values, dtype.categories.to_list() if name == "Enum" else None, ordered=name == "Enum")
+    if dtype in (nw.Categorical, nw.Enum):
+        levels = list(dtype.categories) if dtype == nw.Enum else None
+        return pd.Categorical(column.cast(nw.String).to_numpy(), levels, ordered=levels is not None)
     if zone := getattr(dtype, "time_zone", None):
-        return pd.DatetimeIndex(values).tz_localize("UTC").tz_convert(zone).array
-    return np.asarray(values)
+        instants = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(instants).tz_localize("UTC").tz_convert(zone).array
+    return np.asarray(column.to_numpy())
 
 
 def is_partitioned(data: Any) -> bool:
-    return type(data).__module__.startswith("dask") and hasattr(data, "columns")
+    return nw.dependencies.is_dask_dataframe(data)

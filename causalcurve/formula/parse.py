@@ -11,13 +11,15 @@ from formulaic import Formula
 from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor
 
+from causalcurve.data.treatment import Overrides
 from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.formula.frames import Header
-from causalcurve.formula.tokens import DOT, Aliases
+from causalcurve.formula.overrides import read_overrides
+from causalcurve.formula.tokens import DOT, ROLE_MARKERS, Aliases
 
 FORM = "y ~ dose(t) + x1 + x2"
 MOST_CROSSED = 200
-_DOSE_CALL = re.compile(r"(?<![\w.])dose\(")
+_MARKER = re.compile(rf"(?<![\w.])({'|'.join(ROLE_MARKERS)})\(")
 
 Term = tuple[str, ...]  # the code of the factors that are multiplied
 
@@ -27,14 +29,16 @@ class Parsed:
     aliases: Aliases
     outcome: str | None
     dose: str
+    overrides: Overrides
+    roles: dict[str, list[str]]  # the variables of each further role
     terms: list[Term]
     row_numbers: list[str]  # the columns that a dot passed over for being such
     unnamed: frozenset[str]  # the columns that only a dot brought in
 
     @property
     def codes(self) -> list[str]:
-        """Of the outcome, the dose and each factor of a term."""
-        codes = [self.outcome, self.dose, *(code for term in self.terms for code in term)]
+        """Of each variable with a role, and each factor of a term."""
+        codes = [self.outcome, self.dose, *itertools.chain(*self.roles.values(), *self.terms)]
         return list(dict.fromkeys(filter(None, codes)))
 
     @property
@@ -57,15 +61,18 @@ def parse(
     left, _, right = aliases.rewrite(formula).partition("~")
     outcome = _outcome(left, formula)
     terms = _terms(right, formula)
-    dose_term = _dose_term(terms, aliases)
-    dose = _dose_argument(dose_term[0])
-    taken = {*aliases.columns_in(f"{outcome} {dose}"), *reserved, *row_numbers}
+    calls = {role: _calls(role, terms, aliases) for role in ROLE_MARKERS}
+    dose = _only_dose(calls.pop("dose"), aliases)
+    dose_code, overrides = ast.unparse(dose.args[0]), read_overrides(dose.keywords, aliases)
+    roles = {role: [ast.unparse(call.args[0]) for call in found] for role, found in calls.items() if found}
+    taken = {*aliases.columns_in(f"{outcome} {dose_code} {roles}"), *reserved, *row_numbers}
     named = set(aliases.columns.values())
     if DOT in right:
         terms = _expand_dot(right, [aliases.column(name) for name in columns if name not in taken], formula)
     left_out = [name for name in row_numbers if DOT in right and name not in aliases.columns.values()]
     unnamed = frozenset(aliases.columns.values()) - named
-    parsed = Parsed(aliases, outcome, dose, [term for term in terms if term != dose_term], left_out, unnamed)
+    covariates = [term for term in terms if not _MARKER.search(term[0])]
+    parsed = Parsed(aliases, outcome, dose_code, overrides, roles, covariates, left_out, unnamed)
     _check_roles(parsed)
     return parsed
 
@@ -112,29 +119,32 @@ def _outcome(left: str, formula: str) -> str | None:
         raise CausalCurveError(f"The outcome in {formula!r} cannot be read. The form is {FORM}.") from None
 
 
-def _dose_term(terms: list[Term], aliases: Aliases) -> Term:
-    found = [term for term in terms if any(_DOSE_CALL.search(code) for code in term)]
-    if not found:
-        raise CausalCurveError(f"The formula has no dose() term. Mark the treatment as in {FORM}.")
-    for term in found:
+def _calls(role: str, terms: list[Term], aliases: Aliases) -> list[ast.Call]:
+    """The terms that mark a variable with a role."""
+    calls = []
+    for term in (term for term in terms if role in _MARKER.findall(" ".join(term))):
         if len(term) > 1:
             raise CausalCurveError(
-                f"dose() cannot be in an interaction, as it is in {aliases.label(':'.join(term))}. Write {FORM}: "
+                f"{role}() cannot be in an interaction, as it is in {aliases.label(':'.join(term))}. Write {FORM}: "
                 "the effect of the dose is already free to vary with the covariates."
             )
-    if len(found) > 1:
-        both = " and ".join(aliases.label(term[0]) for term in found)
+        match ast.parse(term[0], mode="eval").body:
+            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=keywords) as call if (
+                name == role and not _MARKER.search(ast.unparse(argument)) and (role == "dose" or not keywords)
+            ):
+                calls.append(call)
+            case _:
+                raise CausalCurveError(f"{role}() takes one argument and goes outermost, as in {role}(log(x)).")
+    return calls
+
+
+def _only_dose(calls: list[ast.Call], aliases: Aliases) -> ast.Call:
+    if not calls:
+        raise CausalCurveError(f"The formula has no dose() term. Mark the treatment as in {FORM}.")
+    if len(calls) > 1:
+        both = " and ".join(aliases.label(ast.unparse(call)) for call in calls)
         raise CausalCurveError(f"The formula has more than one dose() term: {both}. Keep one, as in {FORM}.")
-    return found[0]
-
-
-def _dose_argument(code: str) -> str:
-    match ast.parse(code, mode="eval").body:
-        case ast.Call(func=ast.Name(id="dose"), args=[argument], keywords=[]):
-            inner = ast.unparse(argument)
-            if not _DOSE_CALL.search(inner):
-                return inner
-    raise CausalCurveError(f"dose() takes one argument and goes outermost, as in {FORM} or y ~ dose(log(t)) + x1.")
+    return calls[0]
 
 
 def _check_roles(parsed: Parsed) -> None:

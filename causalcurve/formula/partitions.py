@@ -21,12 +21,12 @@ from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows, is_drawn
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula import copies
 from causalcurve.formula.columns import is_categorical
-from causalcurve.formula.complete_cases import CompleteCases, Roles, require_rows
+from causalcurve.formula.complete_cases import CompleteCases, Roles, Variables, require_rows
 from causalcurve.formula.frames import Frame, Header
-from causalcurve.formula.model_frame import ModelMatrix
+from causalcurve.formula.model_matrix import ModelMatrix
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.review import review
-from causalcurve.formula.roles import dose_values, outcome_values
+from causalcurve.formula.roles import read_rows
 from causalcurve.formula.terms import MOST_LEVELS, Evaluator, Learned
 
 MOST_CLUSTERS = 2_000_000
@@ -82,7 +82,7 @@ def read_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, famil
     matrix = subsample.matrix(formula, parsed, family)
     if matrix.meta.cluster != roles.cluster:
         raise CausalCurveError("Many rows share their outcome and dose, so they are not independent. Pass cluster=.")
-    reader = replace(reader, learned=matrix.design.learned, clusters=names)
+    reader = replace(reader, learned=matrix.design.learned, clusters=names, no_rows=matrix.rows[np.arange(0)])
     reader.require_row_by_row(subsample, matrix)
     design = matrix.design
     lost = on_each(lambda part: reader.complete(part).lost(design, parsed.outcome), partitions) if dropped_rows else []
@@ -132,6 +132,7 @@ class _Reader:
     roles: Roles
     learned: dict[str, Learned] | None = None
     clusters: pd.Index | None = None
+    no_rows: Rows | None = None  # for an empty partition
 
     def survey(self, frame: pd.DataFrame) -> tuple[int, int, dict[str, int], Array, int]:
         complete, cluster = CompleteCases.from_frame(Frame(frame), self.parsed, self.roles), self.roles.cluster
@@ -172,30 +173,30 @@ class _Reader:
         variables, unit = complete.variables, position
         if cluster is not None and self.clusters is not None:
             unit = self.clusters.get_indexer(np.asarray(variables.labels[cluster]))
-        none = np.empty(0)
-        dose, outcome, covariates = (
-            self._evaluate(variables.columns) if complete.size else (none, none, np.empty((0, 0)))
-        )
-        return Rows(dose, outcome, covariates, variables.weight, np.ones(complete.size), unit, position)
+        if not complete.size:
+            return cast(Rows, self.no_rows)
+        return self._read(variables, unit, position)
 
-    def _evaluate(self, columns: dict[str, pd.Series]) -> tuple[Array, Array, Array]:
-        parsed, size = self.parsed, len(next(iter(columns.values())))
-        evaluator = Evaluator(parsed.aliases, columns, size, self.learned)
-        outcome = outcome_values(evaluator, parsed.outcome) if parsed.outcome else np.zeros(size)
-        return dose_values(evaluator, parsed.dose), outcome, evaluator.matrix(parsed.terms)[0]
+    def _read(self, variables: Variables, unit: Array, position: Array) -> Rows:
+        evaluator = Evaluator(self.parsed.aliases, variables.columns, len(variables), self.learned)
+        return read_rows(evaluator, self.parsed, variables.weight, unit, position)
 
     def require_row_by_row(self, subsample: CompleteCases, matrix: ModelMatrix) -> None:
         """A term such as `x - x.mean()` would mean something else in each partition."""
         rows = matrix.rows
         half = np.argsort(np.argsort(rows.dose)) < len(rows) // 2
-        alone = self._evaluate(subsample.variables.where(half).columns)
-        together = np.column_stack([rows.dose, rows.outcome, rows.covariates])
-        moved = np.abs(np.column_stack(alone) - together[half]).max(axis=0) > 1e-9 * np.ptp(together, axis=0)
+        alone = self._read(subsample.variables.where(half), rows.unit[half], rows.position[half])
+        apart, together = (
+            np.column_stack([one.dose, one.outcome, one.covariates.numbers, one.covariates.codes])
+            for one in (alone, rows)
+        )
+        moved = np.abs(apart - together[half]).max(axis=0) > 1e-9 * np.ptp(together, axis=0)
         if moved.any():
-            name = [matrix.meta.dose, matrix.meta.outcome, *matrix.design.names][moved.argmax()]
+            names = np.array(matrix.design.names, dtype=object)
+            terms = [*names[~rows.covariates.coded], *names[rows.covariates.codes.min(axis=0)]]
             raise CausalCurveError(
-                f"{name} depends on the other rows, so it would differ between partitions. "
-                "Use center() or scale(), or make it a column first."
+                f"{[matrix.meta.dose, matrix.meta.outcome, *terms][moved.argmax()]} depends on the other rows, so it "
+                "would differ between partitions. Use center() or scale(), or make it a column first."
             )
 
     def on_index(self, partition: Partition, values: Callable[[Partition], Array]) -> pd.Series:

@@ -31,7 +31,9 @@ def centred_gram(rows: Rows, summary: Summary) -> Gram | None:
 
     def cross_product(chunk: Rows) -> Array:
         targets = summary.dose(chunk.dose), outcome(chunk.outcome)
-        return weighted_gram(side_by_side(np.ones(len(chunk)), standard(chunk.covariates), *targets), chunk.weight)
+        return weighted_gram(
+            side_by_side(np.ones(len(chunk)), chunk.covariates.scaled(standard), *targets), chunk.weight
+        )
 
     gram = rows.chunks().total(cross_product)
     gram = gram[1:, 1:] / gram[0, 0] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0] ** 2

@@ -9,8 +9,10 @@ import pandas as pd
 from causalcurve.core.arrays import Array, at_most_two_values
 from causalcurve.core.family import Binomial, Family, Poisson
 from causalcurve.core.units import Unit, as_floats, as_written, kind_of
+from causalcurve.data.rows import Rows
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula.columns import is_categorical, tidy_column
+from causalcurve.formula.parse import Parsed
 from causalcurve.formula.terms import Evaluator
 from causalcurve.formula.text import events, refuse_numbers_as_text
 from causalcurve.options import check_choice
@@ -34,18 +36,26 @@ def _vector(evaluator: Evaluator, code: str, role: str, value: Any) -> Array:
     return numbers.flatten()
 
 
-def dose_values(evaluator: Evaluator, code: str) -> Array:
-    return _vector(evaluator, code, "dose", evaluator.evaluate(code))
+def read_rows(evaluator: Evaluator, parsed: Parsed, weight: Array, unit: Array, position: Array) -> Rows:
+    """Every variable, by its role."""
+
+    def read(role: str, code: str) -> Array:
+        return _vector(evaluator, code, role, evaluator.evaluate(code))
+
+    dose = read("dose", parsed.dose)
+    outcome = outcome_values(evaluator, parsed.outcome) if parsed.outcome else np.zeros(len(dose))
+    roles = {role: np.column_stack([read(role, code) for code in codes]) for role, codes in parsed.roles.items()}
+    return Rows(dose, outcome, evaluator.matrix(parsed.terms), weight, np.ones(len(dose)), unit, position, roles)
 
 
-def read_dose(evaluator: Evaluator, code: str) -> Array:
-    dose = dose_values(evaluator, code)
-    if at_most_two_values(dose):
+def require_variation(rows: Rows, dose: str, outcome: str) -> None:
+    if at_most_two_values(rows.dose):
         raise CausalCurveError(
-            f"The dose {evaluator.label(code)} {'is constant' if np.ptp(dose) == 0 else 'takes only two values'}. "
+            f"The dose {dose} {'is constant' if np.ptp(rows.dose) == 0 else 'takes only two values'}. "
             "A curve needs at least three; for a binary treatment, use a method made for one."
         )
-    return dose
+    if outcome and np.ptp(rows.outcome) == 0:
+        raise CausalCurveError(f"The outcome {outcome} is constant, so there is no curve to estimate.")
 
 
 def dose_unit(evaluator: Evaluator, code: str) -> Unit:
@@ -70,14 +80,11 @@ def outcome_values(evaluator: Evaluator, code: str) -> Array:
     return _vector(evaluator, code, "outcome", value.astype(object).map(coded).astype(float) if coded else value)
 
 
-def read_outcome(evaluator: Evaluator, code: str) -> tuple[Array, str | None]:
-    """The outcome as numbers and, where it was not numeric, the value that counts as the event."""
-    outcome, coded = outcome_values(evaluator, code), evaluator.learned[code].events
-    if np.ptp(outcome) == 0:
-        raise CausalCurveError(f"The outcome {evaluator.label(code)} is constant, so there is no curve to estimate.")
-    if coded:
-        return outcome, str(max(coded, key=coded.__getitem__))
-    return outcome, "True" if at_most_two_values(outcome) and evaluator.evaluate(code).dtype == bool else None
+def event(evaluator: Evaluator, code: str, outcome: Array) -> str | None:
+    """The value that counts as the event, where the outcome was not numeric."""
+    if coded := evaluator.learned[code].events:
+        return str(max(coded, key=coded.__getitem__))
+    return "True" if at_most_two_values(outcome) and evaluator.evaluate(code).dtype == bool else None
 
 
 def choose_family(name: str | None, outcome: Array, label: str) -> Family:

@@ -8,6 +8,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, at_most_two_values
 from causalcurve.core.scale import Scale, Sparsity
+from causalcurve.data.covariates import Covariates
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 
@@ -44,15 +45,23 @@ def summarise(rows: Rows) -> Summary:
 
 
 def _summarise_chunk(rows: Rows) -> tuple[Any, ...]:
-    values = rows.covariates
-    two_valued, extremes = at_most_two_values(values), np.zeros((2, values.shape[1]))
-    extremes[:, two_valued] = (suspects := values[:, two_valued]).min(axis=0), suspects.max(axis=0)
-    moments = [Scale.moments(column, rows.weight) for column in (values, rows.dose, rows.outcome)]
-    nonzero = np.count_nonzero(values, axis=0) * rows.weight.mean()
-    return moments, extremes, two_valued, nonzero, (rows.weight == np.round(rows.weight)).all()
+    covariates, weight = rows.covariates, rows.weight
+    values, plain = covariates.numbers, np.flatnonzero(~covariates.coded)
+    # Every column is first taken for an indicator, which its count describes.
+    counts, total = np.bincount(covariates.codes.ravel() + 1, minlength=covariates.width + 1)[1:], weight.sum()
+    centre = np.where(counts == len(rows), 1, covariates.total(weight) / total)
+    squares, two_valued = total * centre * (1 - centre), covariates.coded.copy()
+    extremes = np.array([counts == len(rows), counts > 0], dtype=float)
+
+    _, centre[plain], squares[plain] = Scale.moments(values, weight)
+    counts[plain], two_valued[plain] = np.count_nonzero(values, axis=0), at_most_two_values(values)
+    suspects = values[:, two_valued[plain]]
+    extremes[:, plain[two_valued[plain]]] = suspects.min(axis=0), suspects.max(axis=0)
+    moments = [(total, centre, squares), Scale.moments(rows.dose, weight), Scale.moments(rows.outcome, weight)]
+    return moments, extremes, two_valued, counts * weight.mean(), (weight == np.round(weight)).all()
 
 
-def with_covariates(sample: Sample, make: Callable[[Array], Array], terms: Sequence[str]) -> Sample:
+def with_covariates(sample: Sample, make: Callable[[Covariates], Covariates], terms: Sequence[str]) -> Sample:
     """The sample with other covariates, made from each row's own."""
     sample = sample.assign(covariates=lambda rows: make(rows.covariates))
     found = summarise(sample.rows)

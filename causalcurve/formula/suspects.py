@@ -82,7 +82,7 @@ def _beyond_the_rest(distinct: Array, counts: Array, is_code: Array) -> Array:
 
 
 def _standing_out(distinct: Array, counts: Array, is_code: Array) -> Array:
-    """Codes that the other values do not leave behind: the only negative ones, and nines at which rows mass point up."""
+    """Codes that the other values do not leave behind: the only negative ones, and nines at which rows pile up."""
     ordinary = ~is_code & (distinct != 0)
     if ordinary.sum() < TAIL:
         return np.zeros(len(distinct), dtype=bool)

@@ -15,6 +15,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.units import as_floats
+from causalcurve.data.covariates import MOST_ADDED_CELLS, Covariates
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula.columns import complete_column, is_categorical, tidy_column
 from causalcurve.formula.operators import OPERATORS, AsInR
@@ -26,7 +27,6 @@ MOST_LEVELS = 2_000
 MOST_COLUMNS = 20_000
 LARGEST = 1e70  # so that the square of a ratio of two columns is finite
 MOST_CELLS = 10**9
-MOST_ADDED_CELLS = 200_000_000  # beyond the frame's own, so that a small frame cannot fill the memory
 
 
 @dataclass(frozen=True)
@@ -112,24 +112,29 @@ class Evaluator:
             "Remove those rows, or use a transformation that is defined for them."
         )
 
-    def matrix(self, terms: list[Term]) -> tuple[Array, list[str], list[Term]]:
-        """The covariate columns, their names, and the term that made each."""
+    def matrix(self, terms: list[Term]) -> Covariates:
         blocks = [[self.block(code) for code in term] for term in terms]
-        width = sum(math.prod(len(block.names) for block in term) for term in blocks)
-        refuse_if_too_large(width, self._rows, added=width - len(self._columns))
-        matrix = np.empty((self._rows, width), order="F")
-        names: list[str] = []
-        sources: list[Term] = []
-        for term, factors in zip(terms, blocks, strict=True):
-            choices = [range(len(block.names)) for block in factors]
-            if len(factors) == 1 and factors[0].categorical and len(choices[0]) == 2:
-                choices = [range(1, 2)]
-            for choice in itertools.product(*choices):
-                pairs = list(zip(factors, choice, strict=True))
-                matrix[:, len(names)] = functools.reduce(np.multiply, (block.column(at) for block, at in pairs))
-                names.append(":".join(block.names[at] for block, at in pairs))
-                sources.append(term)
-        return matrix[:, : len(names)], names, sources
+        choices = list(map(_choices, blocks))
+        widths = np.array([math.prod(map(len, choice)) for choice in choices], dtype=object)
+        coded = np.array([all(block.categorical for block in term) for term in blocks], dtype=bool) & (widths > 1)
+        held = widths[~coded].sum()
+        refuse_if_too_large(widths.sum(), self._rows, held, added=held - len(self._columns))
+        numbers, codes = np.empty((self._rows, held), order="F"), np.empty((self._rows, coded.sum()), dtype=np.int32)
+        free_numbers, free_codes = iter(numbers.T), iter(codes.T)
+        for factors, choice, is_coded, start in zip(blocks, choices, coded, widths.cumsum() - widths, strict=True):
+            if is_coded:
+                levels = [block.values for block in factors]
+                cell = np.ravel_multi_index(levels, list(map(len, choice)), mode="clip")
+                next(free_codes)[:] = np.where(np.min(levels, axis=0) < 0, -1, start + cell)
+            for places in () if is_coded else itertools.product(*choice):
+                next(free_numbers)[:] = functools.reduce(np.multiply, map(Block.column, factors, places))
+        return Covariates(numbers, codes, np.repeat(coded, widths.astype(int)))
+
+    def names(self, term: Term) -> list[str]:
+        """Of a term's columns."""
+        factors = list(map(self.block, term))
+        names = ([block.names[at] for at in places] for block, places in zip(factors, _choices(factors), strict=True))
+        return list(map(":".join, itertools.product(*names)))
 
     def block(self, code: str) -> Block:
         if code not in self._blocks:
@@ -165,13 +170,21 @@ class Evaluator:
         return levels
 
 
-def refuse_if_too_large(columns: int, rows: int, added: int = 0) -> None:
-    if columns > MOST_COLUMNS or columns * rows > MOST_CELLS or added * rows > MOST_ADDED_CELLS:
+def refuse_if_too_large(columns: int, rows: int, held: int = 0, added: int = 0) -> None:
+    """`held` counts the columns that are not levels, and `added` those of them that the frame itself lacks."""
+    if columns > MOST_COLUMNS or held * rows > MOST_CELLS or added * rows > MOST_ADDED_CELLS:
         raise CausalCurveError(
-            f"The formula makes {columns:,} columns of {rows:,} rows. The limits are {MOST_COLUMNS:,} columns "
-            f"and {MOST_CELLS:,} cells, of which levels and interactions may add {MOST_ADDED_CELLS:,}. Use fewer "
-            "of those, or pass a Dask frame with short partitions."
+            f"The formula makes {columns:,} columns of {rows:,} rows. The limits are {MOST_COLUMNS:,} columns and, "
+            f"apart from levels, {MOST_CELLS:,} cells, of which splines and interactions may add {MOST_ADDED_CELLS:,}. "
+            "Use fewer of those, or pass a Dask frame with short partitions."
         )
+
+
+def _choices(factors: list[Block]) -> list[range]:
+    """The columns of each factor that a term uses. Two levels alone need only one."""
+    if len(factors) == 1 and factors[0].categorical and len(factors[0].names) == 2:
+        return [range(1, 2)]
+    return [range(len(block.names)) for block in factors]
 
 
 def _indicators(label: str, value: Any, levels: pd.Index, *, lenient: bool) -> Block:

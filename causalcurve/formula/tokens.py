@@ -16,6 +16,7 @@ from causalcurve.formula.frames import Header
 from causalcurve.formula.functions import FUNCTIONS
 
 DOT = "_dot_"
+ROLE_MARKERS = ("dose",)  # a term such as dose(t) gives its variable that role
 _ALIAS = re.compile(r"\b_v\d+_\b")
 _TOKEN = re.compile(
     r"""(?P<text>"[^"]*"|'[^']*')
@@ -109,7 +110,7 @@ class Aliases:
         return self.column(name)
 
     def _function(self, name: str) -> str:
-        if name == "dose":
+        if name in ROLE_MARKERS:
             return name
         head, dot, attributes = name.partition(".")
         own = self.scope.get(name)

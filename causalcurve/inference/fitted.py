@@ -103,7 +103,7 @@ class Differenced:
     def over(cls, sample: Sample, values: Callable[[Array], Array], share: float = 0.01) -> "Differenced":
         """With a step of `share` of the range in which most doses lie."""
         transform, central = (
-            Transform.symmetrising(sample),
+            sample.treatment.symmetrising,
             sample.doses.distinct_quantiles(np.linspace(0.05, 0.95, 19)),
         )
         return cls(values, transform, share * float(np.ptp(transform(central))), sample.doses)

@@ -100,7 +100,7 @@ def reweigh_each(replicates: Sample, weigh: Callable[[Sample], Array | None]) ->
 
 def refit_each(fit: Callable[[Sample], CurveFunction], replicates: Sample) -> CurveFunction:
     """`FittedCurve.refit` for a fit that takes one replicate at a time. Only a table of each curve is kept."""
-    nodes = replicates.doses.nodes()
+    nodes = replicates.treatment.nodes()
     tables, failure = [], ""
     for number in range(replicates.rows.replicates):
         try:

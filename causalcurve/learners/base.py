@@ -28,6 +28,7 @@ class Training:
     family: Family = field(default_factory=Family)
     seed: int = 0
     dealt: Folds | None = None  # the fold of any unit of the sample, in these rows or not
+    mass_points: Array = field(default_factory=lambda: np.empty(0))
 
     def __len__(self) -> int:
         return len(self.target)

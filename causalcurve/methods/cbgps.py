@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from causalcurve.balancing.ratio import balancing_ratio
 from causalcurve.data.linear import LinearDesign
 from causalcurve.data.sample import Sample
-from causalcurve.data.transform import Transform
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.weighted import WeightingMethod
 
@@ -32,4 +31,4 @@ class CBGPS(WeightingMethod, name="cbgps"):
     title = "Covariate balancing propensity score"
 
     def weigh(self, sample: Sample) -> Weighting:
-        return balancing_ratio(sample, LinearDesign.from_sample(sample), Transform.none(sample))
+        return balancing_ratio(sample, LinearDesign.from_sample(sample), sample.treatment.identity)

@@ -47,8 +47,8 @@ class ColangeloLee(Method, name="dml"):
     density_learner
         A learner for the density, if it is not to be ``learner``.
     guard
-        Floor tiny densities, scale the weights to mean 1, widen a kernel that holds almost no rows, keep each mass point
-        to itself, and, unless ``bandwidth`` is a number, smooth a skewed dose on the log scale.
+        Floor tiny densities, scale the weights to mean 1, widen a kernel that holds almost no rows, keep each mass
+        point to itself, and, unless ``bandwidth`` is a number, smooth a skewed dose on the log scale.
     residuals
         Take each residual at the row's ``"own"`` dose or, as the paper does, at the ``"target"`` dose, which adds
         smoothing bias.
@@ -99,12 +99,14 @@ class ColangeloLee(Method, name="dml"):
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
         outcome = self._fit_outcome(sample, run)
         transform = (
-            Transform.symmetrising(sample) if self.guard and isinstance(self.bandwidth, str) else Transform.none(sample)
+            sample.treatment.symmetrising
+            if self.guard and isinstance(self.bandwidth, str)
+            else sample.treatment.identity
         )
         bandwidth = self._bandwidth(sample, outcome, transform, run.seed)
         score = self._score(sample, outcome, transform, bandwidth, run.seed)
         width = bandwidth / transform.slope(sample.doses.quantile([0.5])).item()
-        where = f" at the median, and even in the {transform.name}" * (not transform.is_none)
+        where = f" at the median, and even in the {transform.name}" * (not transform.is_identity)
         facts = {
             "Outcome model": outcome.describe(self.learner),
             "Density": self._density,
@@ -145,7 +147,7 @@ class ColangeloLee(Method, name="dml"):
     def _score(
         self, sample: Sample, outcome: CrossFit, transform: Transform, bandwidth: float, seed: int
     ) -> KernelScore:
-        transformed = transform.applied(sample)
+        transformed = sample.transformed(transform)
         training = self._training(transformed, seed)
         density = DENSITIES[self._density](transformed, training, self._density_learner(), self.folds, bandwidth)
         own = sample.chunks.stack(outcome.predict) if self.residuals == "own" else None
@@ -163,7 +165,7 @@ class ColangeloLee(Method, name="dml"):
         if self.bandwidth == "rule":
             return self.c * rule
         # Bias and variance are pooled over the doses before their ratio is taken, as the bias can cross zero.
-        grid, pilot = sample.doses.default_grid(), PILOT * rule
+        grid, pilot = sample.treatment.grid, PILOT * rule
         narrow, wide = (self._score(sample, outcome, transform, width, seed) for width in (pilot, 2 * pilot))
         bias = (wide.values(grid) - narrow.values(grid)) / (3 * pilot**2)
         variance = pilot * np.sum(narrow.influence(grid) ** 2, axis=0)

@@ -19,7 +19,7 @@ from causalcurve.nuisance.block_balance import block_balance
 from causalcurve.nuisance.dose_choice import Fitter, check_dose_model, fit_dose_model, is_learned
 from causalcurve.nuisance.dose_model import DoseModel
 from causalcurve.options import check_choice
-from causalcurve.regression.tensor import BasisCurve, Block, TensorBasis, TensorRegression, dose_basis
+from causalcurve.regression.tensor import BasisCurve, Block, TensorBasis, TensorRegression
 
 NUDGE = 1e-6
 
@@ -115,7 +115,7 @@ class _Spline:
         self._sample, self._model = sample, model
         self._scores = slice(1 + model.scale_varies)
         scores = sample.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
-        self._surface = TensorBasis(dose_basis(sample), scores, sample.rows.weight)
+        self._surface = TensorBasis(sample.treatment.basis, scores, sample.rows.weight)
         cells = len(sample) * len(self._surface.cells[0])
         blocks = sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
         self._fit = TensorRegression.fit(sample, self._surface, blocks).leverage_corrected(sample, blocks)

@@ -54,7 +54,7 @@ class IPW(WeightingMethod, name="ipw"):
     def _transform(self, sample: Sample) -> Transform:
         """No transformation makes a mass point normal."""
         return (
-            Transform.symmetrising(sample)
-            if self.transform and not len(sample.doses.mass_points)
-            else Transform.none(sample)
+            sample.treatment.symmetrising
+            if self.transform and not len(sample.treatment.mass_points)
+            else sample.treatment.identity
         )

@@ -70,7 +70,7 @@ class PlugIn(Method, name="plugin"):
             refit=partial(refit_each, partial(self._curve, Run(run.seed))),
             resampling=Resampling(batch=2, count=50 if len(sample) * len(sample.terms) <= MANY_CELLS else 20),
             df_resid=sample.df_resid(1),
-            mass_points=sample.doses.mass_points if isinstance(as_learner(self.learner), Stack) else np.empty(0),
+            mass_points=sample.treatment.mass_points if isinstance(as_learner(self.learner), Stack) else np.empty(0),
             sampling_only=True,
             model=outcome.average,
             residuals=partial(held_out_residuals, as_learner(self.learner), run.seed, (sample, outcome)),

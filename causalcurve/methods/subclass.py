@@ -51,7 +51,7 @@ class Subclassification(Method, name="subclass"):
         if len(sample) < self.classes * (self.degree + 4):
             raise CausalCurveError(f"{len(sample)} rows are too few for these classes. Use fewer, or a lower degree.")
         basis = _Polynomial(
-            Transform.symmetrising(sample), sample.doses.mass_points, min(self.degree, len(sample.doses.values) - 1)
+            sample.treatment.symmetrising, sample.treatment.mass_points, min(self.degree, len(sample.doses.values) - 1)
         )
         curve = partial(self._curve, LinearDesign.from_sample(sample), basis)
         return FittedCurve(

@@ -70,7 +70,7 @@ def standard(sample: Sample) -> Encoding:
 
 def compact(sample: Sample, rng: np.random.Generator) -> Encoding:
     """As `standard`, with a level for each mass point, and with very many covariates cut down to a few."""
-    mass_points = sample.doses.mass_points
+    mass_points = sample.treatment.mass_points
     encoding = replace(
         standard(sample), transform=_towards_ranks(sample.doses.without(mass_points)), mass_points=mass_points
     )
@@ -146,7 +146,7 @@ def _projection(sample: Sample, rng: np.random.Generator) -> tuple[Array, int]:
     """
     rows = sample.collect(MOST_ROWS_SCREENED)
     root = np.sqrt(rows.weight / rows.weight.sum())[:, None]
-    columns = sample.covariate_scale(rows.covariates)
+    columns = rows.covariates.scaled(sample.covariate_scale)
     # Columns whose range is many standard deviations, such as rare words, must not steer the components.
     damping = 1 / np.maximum(np.ptp(columns, axis=0), 1) ** 2
     columns *= root

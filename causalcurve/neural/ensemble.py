@@ -24,7 +24,7 @@ def build_table(sample: Sample, encoding: Encoding, network: Network, device: to
     values = torch.empty(len(sample), width, dtype=torch.float32, device=device)
     for rows in sample.chunks:
         dose = network.features(encoding.dose(rows.dose)).T
-        part = np.column_stack([encoding.covariates(rows.covariates), dose, encoding.outcome(rows.outcome)])
+        part = np.column_stack([encoding.covariates(rows.covariates.dense()), dose, encoding.outcome(rows.outcome)])
         values[int(rows.position[0]) : int(rows.position[-1]) + 1] = upload(part, device)
     return Table(values, network.inputs)
 

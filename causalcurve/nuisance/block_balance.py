@@ -36,7 +36,7 @@ def block_balance(sample: Sample, model: DoseModel) -> pd.DataFrame:
 def _blocked_t(sample: Sample, member: Array, block: Array) -> Array:
     def sums(rows: Rows) -> tuple[Array, ...]:
         cells = (2 * block + member)[rows.position] == np.arange(2 * BLOCKS + 2)[:, None]
-        weights, values = cells * rows.weight, sample.covariate_scale(rows.covariates)
+        weights, values = cells * rows.weight, rows.covariates.scaled(sample.covariate_scale)
         return weights.sum(axis=1), (weights**2).sum(axis=1), weights @ values, weights @ values**2
 
     total, squares, first, second = (part.reshape(BLOCKS + 1, 2, -1) for part in sample.chunks.total(sums))

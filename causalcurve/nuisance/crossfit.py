@@ -21,8 +21,8 @@ INNER_FOLDS = 5
 def outcome_training(sample: Sample, folds: int, seed: int, most: int | None = None) -> Training:
     """Without cross-fitting, learners still get folds, for their own tuning."""
     rows, dealt = sample.collect(most), sample.folds(min(INNER_FOLDS if folds == 1 else folds, sample.units), seed)
-    columns = rows.dose, rows.covariates, rows.outcome, rows.weight, rows.unit
-    return Training(*columns, dealt[rows.unit], sample.family, seed, dealt)
+    columns = rows.dose, rows.covariates.dense(), rows.outcome, rows.weight, rows.unit
+    return Training(*columns, dealt[rows.unit], sample.family, seed, dealt, sample.treatment.mass_points)
 
 
 def dose_training(training: Training, target: Array | None = None) -> Training:
@@ -53,10 +53,12 @@ class CrossFit:
         return ", ".join([name, *self.models[0].choices(), *folds])
 
     def predict(self, rows: Rows, *, with_dose: bool = True) -> Array:
-        return self.each(rows, lambda model, part: model.predict(part.dose if with_dose else None, part.covariates))
+        return self.each(
+            rows, lambda model, part: model.predict(part.dose if with_dose else None, part.covariates.dense())
+        )
 
     def curves(self, rows: Rows, at: Array, deriv: int = 0) -> Array:
-        return self.each(rows, lambda model, part: model.curves(part.covariates, at, deriv))
+        return self.each(rows, lambda model, part: model.curves(part.covariates.dense(), at, deriv))
 
     def average(self, covariates: Array, at: Array) -> Array:
         return self.of_new_rows(lambda model: model.curves(covariates, at))

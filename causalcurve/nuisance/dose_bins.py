@@ -64,7 +64,7 @@ def _dose_scores(sample: Sample, rows: Rows, dose: Array, seed: int) -> Array:
     from sklearn.linear_model import RidgeCV
 
     fold = sample.folds(min(FOLDS, sample.units), seed)[rows.unit]
-    covariates = sample.covariate_scale(rows.covariates).round(6)
+    covariates = rows.covariates.scaled(sample.covariate_scale).round(6)
     ridge = RidgeCV(alphas=np.logspace(-1, 5, 13))
     trees = HistGradientBoostingRegressor(
         max_iter=60, max_depth=3, learning_rate=0.12, max_bins=63, early_stopping=False, random_state=seed % 2**32

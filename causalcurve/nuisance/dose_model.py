@@ -92,7 +92,7 @@ class Normal(_Linear):
     def fit(cls, sample: Sample, design: LinearDesign, logged: bool = False) -> "Normal":
         if logged:
             _require_positive(sample, "log-normal")
-        transform = Transform.log(sample) if logged else Transform.none(sample)
+        transform = Transform.log(sample.doses).standardised(sample.doses) if logged else sample.treatment.identity
         coefficients, (_, _, variance) = design.regress(sample, transform)
         log_scale = np.log(variance * sample.repeats / (sample.repeats - design.size)) / 2
         return cls(design, coefficients, log_scale, transform, "log-normal" if logged else "normal")
@@ -176,14 +176,14 @@ class LocationScale(DoseModel):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "location-scale" + f" for the {self.transform.name}" * (not self.transform.is_none)
+        return "location-scale" + f" for the {self.transform.name}" * (not self.transform.is_identity)
 
     @classmethod
     def fit(cls, sample: Sample, learner: Learner, seed: int, *, blur: float = 0) -> "LocationScale":
         """`blur` is the least bandwidth of the density, in the dose's units at its median."""
         from scipy.ndimage import gaussian_filter1d
 
-        training, transform = outcome_training(sample, FOLDS, seed), Transform.symmetrising(sample)
+        training, transform = outcome_training(sample, FOLDS, seed), sample.treatment.symmetrising
         dose, blur = transform(sample.rows.dose), blur * transform.slope(sample.doses.quantile([0.5])).item()
 
         def held_out(target: Array) -> Array:
@@ -232,7 +232,7 @@ class Known(DoseModel):
     sample: Sample
 
     def parameters(self, rows: Rows) -> Array:
-        nodes = self.sample.doses.nodes()
+        nodes = self.sample.treatment.nodes()
         chance = self.density(nodes[None], rows, np.empty(0)) * np.gradient(nodes) + 1e-300
         chance /= chance.sum(axis=1, keepdims=True)
         standard = self.sample.dose_scale(nodes)
@@ -242,7 +242,7 @@ class Known(DoseModel):
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         import pandas as pd
 
-        covariates = pd.DataFrame(rows.covariates, columns=self.sample.terms)
+        covariates = pd.DataFrame(rows.covariates.dense(), columns=self.sample.terms)
         columns = np.broadcast_to(dose, (len(rows), dose.shape[1])).T
         density = np.array([self.function(column.copy(), covariates) for column in columns], dtype=float).T
         if density.shape != columns.T.shape or not (np.isfinite(density) & (density >= 0)).all():

@@ -6,6 +6,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.scale import Scale
+from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 
 MARGIN = 0.2  # of a column's range
@@ -29,19 +30,16 @@ class Extent:
         joint = np.flatnonzero(~sample.two_valued)[:most]
         scale, subsample = sample.covariate_scale[joint.tolist()], sample.collect(20_000)
         variances, axes = np.linalg.eigh(
-            weighted_gram(scale(subsample.covariates[:, joint]), subsample.weight / len(subsample))
+            weighted_gram(subsample.covariates.select(joint).scaled(scale), subsample.weight / len(subsample))
         )
         whitening = axes / np.sqrt(np.maximum(variances, 1e-10))
-        lows, highs, distances = zip(
-            *sample.chunks.collect(
-                lambda rows: (
-                    rows.covariates.min(axis=0),
-                    rows.covariates.max(axis=0),
-                    np.linalg.norm(scale(rows.covariates[:, joint]) @ whitening, axis=1).max(),
-                )
-            ),
-            strict=True,
-        )
+
+        def extremes(rows: Rows) -> tuple[Array, Array, float]:
+            values = rows.covariates.dense()
+            distances = np.linalg.norm(scale(values[:, joint]) @ whitening, axis=1)
+            return values.min(axis=0), values.max(axis=0), distances.max()
+
+        lows, highs, distances = zip(*sample.chunks.collect(extremes), strict=True)
         terms = np.array(sample.terms, dtype=object)
         return cls(terms, np.min(lows, axis=0), np.max(highs, axis=0), joint, scale, whitening / (max(distances) or 1))
 

@@ -35,7 +35,7 @@ class KernelScore:
     @property
     def mass_points(self) -> Array:
         """Each is a window of its own."""
-        return self.sample.doses.mass_points if self.guard else np.empty(0)
+        return self.sample.treatment.mass_points if self.guard else np.empty(0)
 
     def differenced(self, values: Callable[[Array], Array]) -> CurveFunction:
         """The paper's partial effect, a difference over h n^(-1/6)."""
@@ -70,7 +70,7 @@ class KernelScore:
         return influence_root(sample, chunks, influence)
 
     def floored_share(self) -> float:
-        weigh = self._weigher(self.sample.doses.default_grid())
+        weigh = self._weigher(self.sample.treatment.grid)
         near, floored = self.sample.chunks.total(lambda rows: np.count_nonzero(weigh(rows), axis=(1, 2)))
         return floored / near
 

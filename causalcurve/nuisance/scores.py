@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.data.covariates import Covariates
 from causalcurve.data.linear import LinearDesign
 from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows
 from causalcurve.data.sample import Sample
-from causalcurve.data.transform import Transform
 from causalcurve.learners.base import Learner
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.nuisance.crossfit import CrossFit, dose_training, outcome_training
-from causalcurve.regression.tensor import Block, TensorBasis, dose_basis
+from causalcurve.regression.tensor import Block, TensorBasis
 
 SCORE_ROWS = 50_000
 MANY_COVARIATES = 0.05  # a row
@@ -37,8 +37,8 @@ class BalancingScores:
         self._line = None
         if len(sample.terms) >= MANY_COVARIATES * len(sample) and LinearDesign.fits(sample):
             design = LinearDesign.from_sample(sample)
-            self._line = design, design.regress(sample, Transform.none(sample))[0]
-        self.dose = dose_basis(sample)
+            self._line = design, design.regress(sample, sample.treatment.identity)[0]
+        self.dose = sample.treatment.basis
         self._dose_scale, self._outcome_scale = sample.dose_scale, sample.outcome_scale
         self.family = self.outcome.models[0].family(sample.family)
 
@@ -52,7 +52,7 @@ class BalancingScores:
     def predict(self, rows: Rows) -> Predicted:
         curves = self.outcome.curves(rows, self.dose.nodes) @ self.dose.projection
         if self._line:  # beside a score that has seen the row's dose, one that has not would give that dose away
-            return rows, curves, self._dose_scores(rows.covariates)
+            return rows, curves, self._dose_scores(rows.covariates.dense())
         return rows, curves, self._dose_scale(self._expected_dose.predict(rows, with_dose=False))
 
     def block(self, predicted: Predicted) -> ScoredBlock:
@@ -74,7 +74,7 @@ class BalancingScores:
         if self._line is None:
             return learned
         design, slopes = self._line
-        return np.column_stack([learned, design(covariates) @ slopes - learned])
+        return np.column_stack([learned, design(Covariates.from_numbers(covariates)) @ slopes - learned])
 
     def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:
         linked, gradients = self._link(curves @ self.dose.at_nodes.T)

@@ -44,7 +44,7 @@ class Support:
         columns, slopes = _dose_score(sample, subsample)
 
         def score(rows: Rows) -> Array:
-            return (rows.covariates[:, columns] - sample.covariate_scale.centre[columns]) @ slopes
+            return (rows.covariates.select(columns).dense() - sample.covariate_scale.centre[columns]) @ slopes
 
         def sums(rows: Rows) -> Array:
             node, extremes = np.searchsorted(edges, rows.dose), np.full((2, len(nodes)), -np.inf)
@@ -74,7 +74,7 @@ class Support:
 def _dose_score(sample: Sample, rows: Rows) -> tuple[Array, Array]:
     """A regression of the dose on the covariates that clearly predict it; the others would only add noise."""
     weight = rows.weight / rows.weight.sum()
-    covariates, dose = sample.covariate_scale(rows.covariates), sample.dose_scale(rows.dose)
+    covariates, dose = rows.covariates.scaled(sample.covariate_scale), sample.dose_scale(rows.dose)
     correlation = (weight * dose) @ covariates
     columns = np.argsort(-np.abs(correlation))[:SCORE_COLUMNS]
     columns = columns[correlation[columns] ** 2 > 2 * np.log(len(correlation) + 1) * (weight @ weight)]

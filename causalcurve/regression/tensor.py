@@ -13,7 +13,6 @@ from causalcurve.core.arrays import Array, matrix_root, weighted_gram
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
-from causalcurve.core.splines import knot_count
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.inference.influence import cross_product
@@ -92,10 +91,6 @@ class TensorBasis:
         return table
 
 
-def dose_basis(sample: Sample) -> SplineBasis:
-    return SplineBasis(sample.doses, knot_count(len(sample)), mass_points=True)
-
-
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some rows, ready for the regression.
@@ -168,7 +163,7 @@ class TensorRegression:
         return replace(self, shifts=cluster_shifts(sample, blocks, partial(self._fitted, len(sample)), self.covariance))
 
     def own_noise(self) -> Array:
-        """Each coefficient's, and at least the overall noise. One that a few outliers explain then counts for little."""
+        """Each coefficient's, and at least the overall noise. One that a few outliers explain counts for little."""
         sandwich, plain = (np.vecdot(self.covariance @ middle, self.covariance) for middle in (self.meat, self.gram))
         return np.maximum(sandwich / (plain + 1e-300), self.noise)
 

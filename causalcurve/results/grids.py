@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.distribution import GRID_POINTS
 from causalcurve.data.sample import Sample
+from causalcurve.data.treatment import GRID_POINTS
 from causalcurve.errors import CausalCurveError, quoted
 
 MOST_DOSES = 100_000
@@ -52,15 +52,15 @@ def central_grid(samples: Sequence[Sample]) -> Array:
 
 
 def _central_grid(samples: Sequence[Sample]) -> Array:
-    grids, (low, high) = [sample.doses.default_grid() for sample in samples], common_range(samples)
+    grids, (low, high) = [sample.treatment.grid for sample in samples], common_range(samples)
     if len(grids) == 1:
         return grids[0]
     few = all(sample.doses.few for sample in samples)
-    kept = np.unique(np.concatenate(grids if few else [sample.doses.mass_points for sample in samples]))
+    kept = np.unique(np.concatenate(grids if few else [sample.treatment.mass_points for sample in samples]))
     kept = kept[(low <= kept) & (kept <= high)]
     if few:
         return kept
-    lines = [np.setdiff1d(grid, sample.doses.mass_points) for grid, sample in zip(grids, samples, strict=True)]
+    lines = [np.setdiff1d(grid, sample.treatment.mass_points) for grid, sample in zip(grids, samples, strict=True)]
     start, end = max(line[0] for line in lines), min(line[-1] for line in lines)
     start, end = (start, end) if start < end else (low, high)
     return np.union1d(kept, np.linspace(start, end, GRID_POINTS))

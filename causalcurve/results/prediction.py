@@ -67,7 +67,7 @@ def _blocks(study: Study, frame: Frame, doses: Array) -> Iterator[tuple[Array, A
             'Fit again with method="doubly_robust".'
         )
     matrix, used = study.analyses[0].part.design.matrix(frame)
-    positions, size = np.flatnonzero(used), max(BLOCK_CELLS // max(len(doses), matrix.shape[1]), 1)
+    positions, size = np.flatnonzero(used), max(BLOCK_CELLS // max(len(doses), matrix.width), 1)
     group = _groups(study, frame)[used]
     for number, (label, analysis) in enumerate(study.groups.items()):
         members, family = np.flatnonzero(group == number), analysis.sample.family
@@ -76,7 +76,7 @@ def _blocks(study: Study, frame: Frame, doses: Array) -> Iterator[tuple[Array, A
         for start in range(0, len(members), size):
             rows = members[start : start + size]
             with in_group(study.by, label):
-                covariates = analysis.part.covariates(matrix[rows])
+                covariates = analysis.part.covariates(matrix[rows]).dense()
                 block = analysis.estimate.model(covariates, doses)
             yield positions[rows], np.clip(block, family.low, family.high), analysis.extent.outside(covariates)
 

@@ -61,7 +61,7 @@ class Weights(Displayed, Diagnosed):
         return lines | facts.about_weights(self._sample) | facts.about_warnings(self._warnings)
 
     def _subjects(self) -> dict[Any, Subject]:
-        mass_points = self._sample.doses.mass_points
+        mass_points = self._sample.treatment.mass_points
         return {
             None: Subject(
                 self._part,

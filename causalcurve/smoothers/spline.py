@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, independent_columns
 from causalcurve.core.family import Family
-from causalcurve.core.splines import NaturalSpline, knot_count
+from causalcurve.core.splines import NaturalSpline
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.inference.fitted import VECTORISED, FittedCurve
@@ -55,7 +55,7 @@ class Spline(Smoother):
             object.__setattr__(self, "knots", tuple(knots.tolist()))
 
     def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
-        mass_points = sample.doses.mass_points if self.piles else np.empty(0)
+        mass_points = sample.treatment.mass_points if self.piles else np.empty(0)
         if self.knots is None:
             fit = penalised_regression(sample, sample.family, mass_points)
             description = f"penalised spline, {fit.df_resid:.1f} effective parameters"
@@ -79,7 +79,7 @@ class Spline(Smoother):
 
 def fit_unpenalised(sample: Sample, sandwich: Sandwich, mass_points: Array) -> FittedCurve:
     """Least squares on half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
-    knots = sample.doses.without(mass_points).knots(knot_count(len(sample)) // 2)
+    knots = sample.treatment.knots(mass_points, 0.5)
     fit = Regression.fit(sample, NaturalSpline(knots, mass_points), Family(), None).leverage_corrected(sample)
     # With no penalty, the spline's own leverage already takes in the heavy rows.
     influence = Propagated(fit.curve, replace(sandwich, hc3=False).root(fit.influence))
@@ -87,7 +87,7 @@ def fit_unpenalised(sample: Sample, sandwich: Sandwich, mass_points: Array) -> F
 
 
 def penalised_regression(sample: Sample, family: Family, mass_points: Array) -> Regression:
-    basis = NaturalSpline(sample.doses.without(mass_points).knots(knot_count(len(sample))), mass_points)
+    basis = NaturalSpline(sample.treatment.knots(mass_points), mass_points)
     scale = sample.dose_scale
     prior = Prior(basis, float(scale.centre), float(scale.sd), np.inf if family.linear else LINK_VARIANCE)
     return Regression.fit(sample, basis, family, prior).leverage_corrected(sample)

@@ -60,7 +60,8 @@ class Bases:
         self.has_dose = training.dose is not None
         if training.dose is not None and dose is None:
             doses = Distribution.from_values(training.dose, training.weight)
-            self._bases[DOSE] = SplineBasis(doses, knot_count(len(training)), mass_points=True)
+            mass_points = np.intersect1d(training.mass_points, doses.values)
+            self._bases[DOSE] = SplineBasis(doses, knot_count(len(training)), mass_points)
 
     def __getstate__(self) -> dict[str, object]:
         """A fitted model has built every basis that it uses, so it travels without the rows."""
