@@ -5,21 +5,21 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from causalcurve.core.threads import one_thread
-from causalcurve.errors import CausalCurveError, in_group, warnings_recorded
+from causalcurve.errors import CausalCurveError, warnings_recorded
+from causalcurve.estimands.curve import Estimand
 from causalcurve.formula.frames import is_partitioned
+from causalcurve.inference.fitted import FittedCurve
 from causalcurve.methods.base import METHODS, Method, Run
 from causalcurve.methods.capped import Capped
-from causalcurve.methods.unadjusted import Unadjusted
 from causalcurve.methods.weighted import WeightingMethod
-from causalcurve.options import caller_scope, check_between, check_whole, checked, resolve
-from causalcurve.results.analysis import Analysis
+from causalcurve.options import caller_scope, check_between, check_jobs, check_whole, checked, resolve
 from causalcurve.results.comparison import Comparison
 from causalcurve.results.curve import Curve
 from causalcurve.results.fit import Fit
+from causalcurve.results.fitting import fit_groups
 from causalcurve.results.grids import central_grid, read_doses
-from causalcurve.results.study import Study
-from causalcurve.results.view import View
+from causalcurve.results.group import Group
+from causalcurve.results.results import Results
 from causalcurve.results.weights import Weights
 
 
@@ -37,6 +37,7 @@ def dose_response(
     trim: tuple[Any, Any] | None = None,
     cap: float | None = None,
     seed: int = 0,
+    n_jobs: int | None = None,
     progress: bool = True,
 ) -> Fit:
     """Estimate the mean outcome if every unit had a given dose, at each dose.
@@ -83,22 +84,15 @@ def dose_response(
     chosen = _read_method(method, cap)
     check_whole("seed", seed, 0)
     _require_scaling_out(chosen, data)
+    check_jobs("n_jobs", n_jobs)
     roles: dict[str, Any] = {"weights": weights, "cluster": cluster, "by": by, "family": family}
-    plain = Unadjusted(smoother=getattr(chosen, "smoother", "spline"))
     with warnings_recorded() as warned:
-        prepared = prepare(formula, data, caller_scope(), trim=trim, **roles)
-        parts = prepared.groups or {None: prepared.whole}
-        samples = [part.sample for part in parts.values()]
+        copies = [prepare(formula, data, caller_scope(), trim=trim, **roles)]
+        samples = [frame.sample for copy in copies for frame in copy.groups.values()]
         doses = central_grid(samples) if grid is None else read_doses(samples, "grid", grid)
-        analyses = {}
-        for label, part in parts.items():
-            with in_group(by, label), one_thread("blas", len(part.sample)):
-                part = part.with_effects_absorbed() if chosen.absorbs_effects(part.sample) else part
-                estimate = (chosen if part.sample.terms else plain).fit(part.sample, Run(seed, progress))
-            analyses[label] = Analysis.from_fit(part, estimate)
-    title = (chosen if any(analysis.sample.terms for analysis in analyses.values()) else plain).title
-    whole = prepared.whole.sample.drop_covariates() if by else analyses[None].sample
-    return Fit(View(Study(whole, analyses, by, doses, title, seed, progress, warned)))
+        title, groups = fit_groups(chosen, [copy.groups for copy in copies], by, Run(seed, progress, n_jobs))
+    wholes = [copy.whole.sample.drop_covariates() for copy in copies] if by else []
+    return Fit(Results(groups, wholes, by, doses, title, seed, warned), Estimand())
 
 
 @checked
@@ -132,9 +126,12 @@ def balance_weights(
     chosen = _weighting(_read_method(method, cap), "makes no weights without an outcome")
     _require_scaling_out(chosen, data)
     with warnings_recorded() as warned:
-        part = prepare(formula, data, caller_scope(), weights=weights, trim=trim, with_outcome=False).whole
-        weighted = chosen.weighted(part.sample)[0]
-    return Weights(part, weighted, chosen.title, chosen.describe(part.sample), warned)
+        frame = prepare(formula, data, caller_scope(), weights=weights, trim=trim, with_outcome=False).whole
+        frame = frame.on_model_scale()
+        sample = chosen.weighted(frame.sample)[0]
+    about: dict[str, Any] = {"facts": chosen.describe(sample), "mass_points": sample.treatment.mass_points}
+    group = Group(frame, FittedCurve(weighted=sample, **about), Run())
+    return Weights(Results([{None: group}], [], None, central_grid([sample]), chosen.title, 0, warned))
 
 
 @checked

@@ -16,6 +16,8 @@ from causalcurve.errors import ArgumentError, CausalCurveError, quoted, suggest,
 P = ParamSpec("P")
 T = TypeVar("T")
 
+MOST_JOBS = 10_000  # more cores than any one machine has
+
 
 def _check_call(name: str, signature: inspect.Signature, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> None:
     for keyword in keywords:
@@ -69,6 +71,11 @@ def check_whole(name: str, value: object, least: int, most: float = np.inf) -> N
     if isinstance(value, bool | np.timedelta64) or not isinstance(value, Integral) or not least <= int(value) <= most:
         limits = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
         raise CausalCurveError(f"{name} must be a whole number {limits}, not {quoted(value)}.")
+
+
+def check_jobs(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, Integral) and value == -1):
+        check_whole(f"{name}, unless it is -1 for all cores,", value, 1, MOST_JOBS)
 
 
 def check_between(name: str, value: object, low: float, high: float = np.inf, *, ends: str = "()") -> None:

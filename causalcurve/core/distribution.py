@@ -67,6 +67,9 @@ class Distribution:
     def where(self, kept: Array) -> "Distribution":
         return Distribution(self.values[kept], self.mass[kept])
 
+    def between(self, low: float, high: float) -> "Distribution":
+        return self.where((low <= self.values) & (self.values <= high))
+
     def binned(self, bins: int) -> "Distribution":
         """At most `bins` doses of about equal mass, for averages over the distribution."""
         if len(self.values) <= bins:

@@ -1,7 +1,7 @@
 """How the dose is modelled: its mass points, transform, basis and grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,7 +36,7 @@ class Treatment:
     size: int  # the rows
     overrides: Overrides
     mass_points: Array  # doses with a level of their own
-    applied: Transform = field(default_factory=Transform)  # it took the user's doses to these
+    original: "Treatment | None" = None  # where these doses are a transform of the user's
 
     @classmethod
     def settle(cls, doses: Distribution, scale: Scale, size: int, overrides: Overrides) -> "Treatment":
@@ -60,7 +60,7 @@ class Treatment:
     @cached_property
     def stated(self) -> Transform:
         """To the scale on which every method works."""
-        return Transform.log(self.reference) if self.overrides.transform == "log" else Transform()
+        return Transform.log(self.reference) if self.overrides.transform == "log" and not self.original else Transform()
 
     @cached_property
     def symmetrising(self) -> Transform:
@@ -75,8 +75,20 @@ class Treatment:
             Distribution.from_values(transform(given.values), given.mass) for given in (self.doses, self.reference)
         )
         scale = Scale.pooled([Scale.moments(doses.values, doses.mass)])
-        overrides = replace(self.overrides, transform="none" if self.overrides.transform == "none" else None)
-        return Treatment(doses, scale, reference, self.size, overrides, transform(self.mass_points), transform)
+        return Treatment(doses, scale, reference, self.size, self.overrides, transform(self.mass_points), self.reported)
+
+    @property
+    def reported(self) -> "Treatment":
+        """In the user's units."""
+        return self.original or self
+
+    def on_model_scale(self, at: Array, deriv: int = 0) -> tuple[Array, Array]:
+        """The user's doses, and the transform's slope at each. A log curve starts at the least dose."""
+        user = self.reported
+        if self.original:
+            least = user.reference.values[user.reference.values > 0][0]
+            at = np.where(np.isin(at, user.mass_points) & (deriv == 0), at, np.maximum(at, least))
+        return user.stated.function(at)
 
     def knots(self, mass_points: Array, share: float = 1) -> Array:
         """For a penalised spline or, with a `share` of them, for one that is not."""

@@ -20,7 +20,7 @@ from causalcurve.formula.terms import refuse_if_too_large
 @dataclass(frozen=True, eq=False)
 class Prepared:
     whole: ModelFrame
-    groups: dict[Any, ModelFrame]  # empty without `by`
+    groups: dict[Any, ModelFrame]  # without `by`, the whole, labelled None
 
 
 def build_sample(formula: str, data: Any, scope: Mapping[str, Any], **options: Any) -> Sample:
@@ -44,7 +44,8 @@ def prepare(
         if by is not None or trim is not None:
             raise CausalCurveError("by= and trim= need a frame in memory. Filter the Dask frame, and fit each part.")
         parsed = _parse(formula, Frame(data._meta), partial(is_unique, data), scope, roles, with_outcome)
-        return Prepared(read_partitions(formula, data, parsed, roles, family).finish(), {})
+        whole = read_partitions(formula, data, parsed, roles, family).finish()
+        return Prepared(whole, {None: whole})
     frame = Frame(data)
     parsed = _parse(formula, frame, lambda name: frame.raw(name).is_unique, scope, roles, with_outcome)
     complete = CompleteCases.from_frame(frame, parsed, roles)
@@ -55,7 +56,8 @@ def prepare(
     matrix = complete.matrix(formula, parsed, family)
     lost = partial(complete.lost, matrix.design, parsed.outcome)
     groups = {} if by is None else matrix.split(by, *read_groups(complete.variables.labels[by]), trim, lost)
-    return Prepared(replace(matrix, lost=lost()).trimmed(trim).finish(), groups)
+    whole = replace(matrix, lost=lost()).trimmed(trim).finish()
+    return Prepared(whole, groups or {None: whole})
 
 
 def _parse(

@@ -26,6 +26,10 @@ class ModelFrame:
     given: Scale | None  # the same, before rows were dropped for a missing value or trimmed by dose
     effects: Effects | None = None  # which then stand in for some of the kept columns
 
+    def on_model_scale(self) -> "ModelFrame":
+        transform = self.sample.treatment.stated
+        return self if transform.is_identity else replace(self, sample=self.sample.transformed(transform))
+
     def with_effects_absorbed(self) -> "ModelFrame":
         effects, sample = Effects.fit(self.sample), self.sample
         if effects is None:

@@ -58,4 +58,6 @@ def settle_treatment(rows: Rows, scale: Scale, overrides: Overrides, meta: Metad
     if overrides.transform == "log" and others[0] <= 0:
         remedy = "List 0 in mass_points, or drop those rows" if others[0] == 0 else "Leave transform out"
         raise CausalCurveError(f"transform='log' needs positive doses, and {meta.dose} can be {others[0]:g}. {remedy}.")
+    if overrides.transform == "log" and treatment.doses.low <= 0:  # which then must have its own level
+        return replace(treatment, overrides=replace(overrides, mass_points=treatment.mass_points))
     return treatment

@@ -1,6 +1,7 @@
 """Critical values for pointwise intervals and simultaneous bands."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,8 +13,8 @@ SUMMARY_POINTS = 128
 MOST_COMPONENTS = 256
 
 
-def pointwise(level: float, df_resid: float) -> float:
-    return float(special.stdtrit(df_resid, (1 + level) / 2))
+def pointwise(level: float, df_resid: Any) -> Any:
+    return special.stdtrit(df_resid, (1 + level) / 2)
 
 
 def simultaneous(root: Array, level: float, df_resid: float) -> float:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.distribution import Distribution
@@ -38,18 +39,17 @@ VECTORISED = Resampling(batch=25, parallel="threads")
 class FittedCurve:
     """A curve and its uncertainty.
 
-    `influence` and `bias` each give rows R whose cross-product R'R is a covariance: of the sampling error, and of the
-    allowance for smoothing bias. Any linear map of the curve is the same map of those rows. With no `influence`, a
-    bootstrap supplies one when it is first needed.
+    `curve`, `influence` and `bias` give the parts of an `Estimate` at any doses. With no `influence`, a bootstrap
+    supplies one when it is first needed.
 
     `refit` takes the sample with a row of weights for each bootstrap replicate, and returns the curves of those that
     did not fail.
     """
 
-    curve: CurveFunction
-    influence: CurveFunction | None
-    refit: Callable[[Sample], CurveFunction]
-    df_resid: float
+    curve: CurveFunction = field(default_factory=lambda: Stacked([]))  # weights alone have none
+    influence: CurveFunction | None = None
+    refit: Callable[[Sample], CurveFunction] | None = None
+    df_resid: float = np.inf
     bias: CurveFunction | None = None
     resampling: Resampling = field(default_factory=Resampling)
     unpenalised: Callable[[], "FittedCurve"] | None = None  # for tests, where the data chose how much to smooth `curve`
@@ -66,7 +66,7 @@ class FittedCurve:
 
 @dataclass(frozen=True, eq=False)
 class Stacked:
-    """The rows of several shapes, one below the other."""
+    """The rows of several curve functions, one below the other."""
 
     parts: Sequence[CurveFunction]
 
@@ -74,30 +74,34 @@ class Stacked:
         return np.vstack([np.empty((0, len(at))), *(part(at, deriv) for part in self.parts)])
 
 
-def read_sparingly(shape: CurveFunction, at: Array, deriv: int, most: int = MOST_READ) -> Array:
-    """For a shape that passes over the rows at each dose. A very long table is interpolated from some of its doses."""
+def read_sparingly(
+    curve: CurveFunction, at: Array, deriv: int, most: int = MOST_READ, mass_points: ArrayLike = ()
+) -> Array:
+    """For a curve that passes over the rows at each dose. A very long table is interpolated from some of its doses."""
     if len(at) <= most:
-        return shape(at, deriv)
+        return curve(at, deriv)
     from scipy.interpolate import make_interp_spline
 
     doses = np.unique(at)
     if len(doses) <= most:
-        return shape(doses, deriv)[..., doses.searchsorted(at)]
+        return curve(doses, deriv)[..., doses.searchsorted(at)]
     by_rank = np.linspace(1, len(doses) - 2, most // 2).astype(int)
     by_value = doses.searchsorted(np.linspace(doses[0], doses[-1], most // 2))
-    nodes = doses[np.union1d(by_rank, by_value)]
-    return make_interp_spline(nodes, shape(nodes, deriv), k=1, axis=-1)(at)
+    beside = np.flatnonzero(np.convolve(np.isin(doses, mass_points), np.ones(3), "same"))
+    nodes = doses[np.unique(np.r_[by_rank, by_value, beside])]
+    return make_interp_spline(nodes, curve(nodes, deriv), k=1, axis=-1)(at)
 
 
 @dataclass(frozen=True, eq=False)
 class Differenced:
-    """A shape whose slope is the central difference of its values."""
+    """A curve whose slope is the central difference of its values."""
 
     values: Callable[[Array], Array]
     transform: Transform
     step: float  # in the transformed dose
     doses: Distribution  # those that have a slope
     most: int = MOST_READ
+    mass_points: ArrayLike = ()
 
     @classmethod
     def over(cls, sample: Sample, values: Callable[[Array], Array], share: float = 0.01) -> "Differenced":
@@ -109,7 +113,7 @@ class Differenced:
         return cls(values, transform, share * float(np.ptp(transform(central))), sample.doses)
 
     def __call__(self, at: Array, deriv: int) -> Array:
-        return read_sparingly(self._read, at, deriv, self.most)
+        return read_sparingly(self._read, at, deriv, self.most, self.mass_points)
 
     def _read(self, at: Array, deriv: int) -> Array:
         if not deriv:
@@ -126,7 +130,7 @@ class Tabulated:
     """Curves known at many doses, with their slopes, and interpolated between them."""
 
     nodes: Array
-    tables: Array  # order, curve, node
+    tables: Array  # derivative, curve, node
     failure: str = ""  # why the last curve that is missing could not be fitted
 
     def __call__(self, at: Array, deriv: int) -> Array:

@@ -8,6 +8,8 @@ import pandas as pd
 from scipy.special import expit
 
 from causalcurve.core.arrays import Array
+from causalcurve.inference import critical
+from causalcurve.inference.estimate import Estimate
 
 # From a confounder's partial R² with the dose to each estimate's nu, were that confounder adjusted for too.
 Sizes = Callable[[float], Array]
@@ -23,10 +25,10 @@ class Confounder:
     rho: float = 1
 
 
-def bounds(rows: Array, variance: float, sizes: Sizes, confounder: Confounder, critical: float) -> pd.DataFrame:
-    """`rows` holds the estimates, then a root of their covariance. `variance` is the outcome's residual one."""
-    values, error, size = rows[0], np.linalg.norm(rows[1:], axis=0), sizes(0)
-    scale, width = confounder.rho * np.sqrt(variance) * size, critical * error
+def bounds(estimate: Estimate, variance: float, sizes: Sizes, confounder: Confounder, level: float) -> pd.DataFrame:
+    """`variance` is the outcome's residual one."""
+    values, error, size = estimate.values, estimate.std_error, sizes(0)
+    scale, width = confounder.rho * np.sqrt(variance) * size, critical.pointwise(level, estimate.df_resid) * error
     share = _dose_share(sizes, confounder.of_dose) if confounder.as_r2 else np.full(len(size), confounder.of_dose)
     bias = _bias(scale, confounder.outcome_share, share)
     by_r2 = np.array([_bias(scale, r2, _dose_share(sizes, r2)) for r2 in SEARCHED_R2]).T

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -25,12 +25,13 @@ FAILURES_REFUSED = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """Refitted curves. As a shape, they are a root of the bootstrap covariance."""
+    """Refitted curves. As a curve function, they are a root of the bootstrap covariance."""
 
     curves: CurveFunction
     count: int
     failed: int
     units: int
+    numbers: Array  # of the refits that succeeded, where groups share clusters
 
     def __call__(self, at: Array, deriv: int) -> Array:
         values = self.curves(at, deriv)
@@ -39,31 +40,37 @@ class Replicates:
         return (values - values.mean(axis=0)) * scale
 
 
-def bootstrap(sample: Sample, estimate: FittedCurve, count: int, seed: int, *, workers: int, shown: bool) -> Replicates:
+def bootstrap(sample: Sample, fitted: FittedCurve, count: int, seed: int, *, n_jobs: int, shown: bool) -> Replicates:
     from joblib import Parallel, delayed
 
-    plan = estimate.resampling
+    assert fitted.refit
+    plan = fitted.resampling
     # Batches never depend on the number of workers, so neither does the result.
     size = int(np.clip(BATCH_CELLS // len(sample), 1, plan.batch))
     batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
     alone = plan.parallel == "itself" or not sample.rows.in_memory
-    refit, parts = partial(_refit_batch, sample, estimate.refit, seed), []
+    refit, parts = partial(_refit_batch, sample, fitted.refit, seed), []
     with nullcontext() if alone else one_thread("blas"), progress_bar(count, "Bootstrap", shown) as bar:
-        if workers == -1 and plan.parallel == "processes" and len(sample) < SMALL_ROWS:
+        if n_jobs == -1 and plan.parallel == "processes" and len(sample) < SMALL_ROWS:
             start = time.perf_counter()
             parts.append(refit(batches[0]))
             bar.update(len(batches.pop(0)))
             alone |= (time.perf_counter() - start) * len(batches) < STARTING_SECONDS
-        parallel = Parallel(1 if alone else workers, prefer=None if alone else plan.parallel, return_as="generator")
+        parallel = Parallel(1 if alone else n_jobs, prefer=None if alone else plan.parallel, return_as="generator")
         # Closing it stops the workers, wherever an interrupt lands.
         with closing(parallel(map(delayed(refit), batches))) as results:
             for part, batch in zip(results, batches, strict=True):
                 parts.append(part)
                 bar.update(len(batch))
-    curves = Stacked(parts)
-    succeeded = len(curves(sample.doses.quantile([0.5]), 0))
+    sizes = [len(part(sample.doses.quantile([0.5]), 0)) for part in parts]
+    succeeded = sum(sizes)
+    if succeeded < count and size > 1 and sample.shared_units is not None:
+        # Groups are matched refit by refit, and a batch does not say which of its own failed.
+        singly = replace(fitted, resampling=replace(plan, batch=1))
+        return bootstrap(sample, singly, count, seed, n_jobs=n_jobs, shown=shown)
     _judge_failures(count - succeeded, count, max(getattr(part, "failure", "") for part in parts))
-    return Replicates(curves, succeeded, count - succeeded, sample.units)
+    numbers = np.flatnonzero(sizes) if size == 1 else np.arange(succeeded)
+    return Replicates(Stacked(parts), succeeded, count - succeeded, sample.units, numbers)
 
 
 def _refit_batch(sample: Sample, refit: Callable[[Sample], CurveFunction], seed: int, batch: range) -> CurveFunction:

@@ -17,6 +17,7 @@ class Run:
 
     seed: int = 0
     progress: bool = False
+    n_jobs: int | None = None
 
 
 class Method(Options, ABC):

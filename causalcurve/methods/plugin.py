@@ -89,7 +89,7 @@ class PlugIn(Method, name="plugin"):
 def _average(sample: Sample, outcome: CrossFit) -> CurveFunction:
     mean = partial(_mean_curve, sample, outcome)
     return (
-        partial(read_sparingly, mean)
+        partial(read_sparingly, mean, mass_points=sample.treatment.mass_points)
         if outcome.smooth
         else replace(Differenced.over(sample, mean, ROUGH_STEP), most=MOST_PREDICTED)
     )

@@ -42,6 +42,7 @@ class WeightingMethod(Method):
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
         weighted, weighting = self.weighted(sample)
         smooth = as_smoother(self.smoother).smooth(weighted, Sandwich(weighted, weighting), run.seed)
+        assert smooth.refit
         return replace(
             smooth,
             refit=partial(_refit, weighting, smooth.refit),

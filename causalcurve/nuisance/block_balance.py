@@ -28,7 +28,7 @@ def block_balance(sample: Sample, model: DoseModel) -> pd.DataFrame:
             score,
         )
         before, after = (_blocked_t(sample, member, blocks) for blocks in (np.zeros_like(block), block))
-        label = f"{doses.low:.4g} to {doses.high:.4g}"
+        label = f"{doses.low:.4g} to {doses.high:.4g}{' (log)' if sample.treatment.original else ''}"
         tables.append(pd.DataFrame({"term": sample.terms, "before": before, "after": after, "doses": label}))
     return pd.concat(tables, ignore_index=True)
 

@@ -48,6 +48,8 @@ def _is_density(given: Any) -> bool:
 def fit_dose_model(given: Any, sample: Sample, seed: int) -> tuple[DoseModel, Fitter]:
     """The model, and how to refit it."""
     fitter: Fitter
+    if sample.treatment.original and not is_learned(given) and given != "normal":
+        raise CausalCurveError("That dose_model is of the dose itself, so leave transform='log' out of dose().")
     if _is_density(given):
         fitter = partial(Known, given)
     elif not isinstance(given, str) or given in LEARNERS:

@@ -41,7 +41,9 @@ class KernelScore:
         """The paper's partial effect, a difference over h n^(-1/6)."""
         step = self.bandwidth * len(self.sample) ** (-1 / 6) / 2
         most = MOST_READ if self.outcome.smooth else MOST_PREDICTED
-        return Differenced(values, self.transform, step, self.sample.doses.without(self.mass_points), most)
+        return Differenced(
+            values, self.transform, step, self.sample.doses.without(self.mass_points), most, self.mass_points
+        )
 
     def values(self, at: Array) -> Array:
         plug_in, correction, _ = self._averages(at)

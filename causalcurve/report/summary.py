@@ -121,9 +121,13 @@ class Displayed(ABC):
         return self.summary().to_latex(caption=caption, label=label)
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        return repr(self._displayed())
 
-    _repr_html_ = to_html
+    def _repr_html_(self) -> str:
+        return self._displayed().to_html()
+
+    def _displayed(self) -> Summary:
+        return self.summary()
 
 
 def _printable(text: str) -> str:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from causalcurve.report.summary import Displayed, Summary, Table
 from causalcurve.results import facts
-from causalcurve.results.study import Study
+from causalcurve.results.results import Results
 
 
 class Tabled(Displayed):
     """A result with coefficients, which `maketables.ETable` can take."""
 
-    _study: Study
+    _results: Results
 
     @abstractmethod
     def _coefficients(self) -> pd.DataFrame: ...
@@ -23,14 +23,16 @@ class Tabled(Displayed):
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
         table = self._coefficients()
-        terms = table.term if "group" not in table else table.term + f", {self._study.by} = " + table.group.astype(str)
+        terms = (
+            table.term if "group" not in table else table.term + f", {self._results.by} = " + table.group.astype(str)
+        )
         names = {"estimate": "b", "std_error": "se", "statistic": "t", "p_value": "p"}
         names |= {"conf_low": "ci95l", "conf_high": "ci95u"} if table.attrs.get("level", 0.95) == 0.95 else {}
         return table[list(names)].rename(columns=names).set_axis(pd.Index(terms, name="Coefficient"))
 
     @property
     def __maketables_depvar__(self) -> str:
-        return self._study.sample.meta.named_outcome
+        return self._results.sample.meta.named_outcome
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:
@@ -41,11 +43,11 @@ class Tabled(Displayed):
         return {"method": "Method", "n_clusters": "Clusters"}
 
     def __maketables_stat__(self, key: str) -> Any:
-        sample = self._study.sample
+        sample = self._results.sample
         statistics = {
             "N": sample.meta.used,
-            "method": self._study.method,
-            "se_type": facts.inference_name(self._study),
+            "method": self._results.method,
+            "se_type": facts.inference_name(self._results),
         }
         return (statistics | {"n_clusters": sample.units if sample.clustered else None}).get(key)
 
@@ -53,8 +55,8 @@ class Tabled(Displayed):
 class Answer(Displayed):
     """A small table with its notes. `tidy` gives the numbers; it also prints, and converts as a summary does."""
 
-    def __init__(self, study: Study, title: str, frame: pd.DataFrame, table: Table, notes: Sequence[str]) -> None:
-        self._study = study
+    def __init__(self, results: Results, title: str, frame: pd.DataFrame, table: Table, notes: Sequence[str]) -> None:
+        self._results = results
         self._title = title
         self._frame = frame
         self._table = table
@@ -66,7 +68,7 @@ class Answer(Displayed):
 
     def summary(self) -> Summary:
         """The answer, with notes on the sample, the method and the inference."""
-        return Summary(self._title, facts.in_brief(self._study), [self._table], self._notes)
+        return Summary(self._title, facts.in_brief(self._results), [self._table], self._notes)
 
 
 class Coefficients(Answer, Tabled):

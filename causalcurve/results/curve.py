@@ -8,19 +8,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError
+from causalcurve.estimands.curve import SCALES, Estimand
+from causalcurve.estimands.elasticity import elasticity
+from causalcurve.inference.estimate import Estimate
 from causalcurve.inference.omitted import Confounder
 from causalcurve.options import check_between, check_choice, checked
-from causalcurve.results import dose_finding, questions
-from causalcurve.results.answers import Answer, Coefficients, Test
-from causalcurve.results.elasticity import elasticity
+from causalcurve.report.summary import Summary
+from causalcurve.report.tables import estimate_table, number_table
+from causalcurve.results import dose_finding, facts, questions, tables
+from causalcurve.results.answers import Answer, Coefficients, Tabled, Test
+from causalcurve.results.drawing import draw, series
 from causalcurve.results.grids import read_dose, read_doses
-from causalcurve.results.readable import Readable
+from causalcurve.results.results import Results
 from causalcurve.results.sensitivity import Sensitivity
-from causalcurve.results.view import SCALES
+
+MOST_COVARIANCE_DOSES = 5_000  # a matrix of 200 MB
 
 
-class Curve(Readable):
+class Curve(Tabled):
     """An immutable function of the dose, with its uncertainty.
 
     Examples
@@ -37,9 +44,98 @@ class Curve(Readable):
     'boundary'
     """
 
+    def __init__(self, results: Results, estimand: Estimand) -> None:
+        self._results = results
+        self._estimand = estimand
+
+    @property
+    def grid(self) -> Any:
+        """The doses that are shown by default."""
+        return self._results.unit.shown(self._results.grid.copy())
+
+    @checked
+    def tidy(self, at: ArrayLike | None = None, level: float = 0.95, intervals: bool = True) -> pd.DataFrame:
+        """The curve as a table, one row a dose (and group).
+
+        Parameters
+        ----------
+        at
+            Doses inside the observed range. By default, the grid.
+        level
+            The confidence level.
+        intervals
+            If false, give ``dose`` and ``estimate`` alone.
+
+        Returns
+        -------
+        DataFrame
+            ``conf_low`` and ``conf_high`` cover each dose on its own. ``band_low`` and ``band_high`` cover all the
+            rows in the table at once. They and ``std_error`` allow for smoothing bias. If `at` has doses with little
+            support (see `Fit.overlap`), or the grid crosses a gap in the data, a last column, ``thin``, marks them.
+        """
+        check_between("level", level, 0, 1)
+        table = tables.at_doses(self, self._doses(at), level, intervals=intervals)
+        if at is None and "thin" in table and not self._has_gap(self._results.grid):
+            del table["thin"]  # the ends of most grids are thin in a small sample, and scripts rely on the columns
+        return table
+
+    @checked
+    def coef(self, at: ArrayLike | None = None) -> pd.Series:
+        """The curve's values, labelled as `vcov` is."""
+        doses = self._doses(at)
+        values = self._estimand.unlogged(self._estimate(doses, intervals=False).values).ravel()
+        return pd.Series(values, index=self._index(doses), name="estimate")
+
+    @checked
+    def vcov(self, at: ArrayLike | None = None) -> pd.DataFrame:
+        """The joint covariance of the curve at some doses (and of all groups), which label its rows and columns."""
+        doses = self._doses(at)
+        if len(labels := self._index(doses)) > MOST_COVARIANCE_DOSES:
+            raise CausalCurveError(f"vcov() is limited to {MOST_COVARIANCE_DOSES:,} doses. Use a coarser grid.")
+        root = self._estimand.shown(self._estimate(doses)).cov_root
+        return pd.DataFrame(root.T @ root, index=labels, columns=labels)
+
+    @checked
+    def summary(self, at: ArrayLike | None = None, level: float = 0.95) -> Summary:
+        """How the curve was estimated, and its values at a few doses, as text, Markdown, HTML or LaTeX."""
+        check_between("level", level, 0, 1)
+        results = self._results
+        table = tables.at_doses(self, tables.shown_doses(self) if at is None else self._doses(at), level, band=False)
+        shown = [estimate_table(self._label, results.sample.meta.dose_label, table, level, results.by)]
+        notes = facts.interval_notes(results) + facts.trim_notes(results) + facts.thin_notes(table)
+        if (average := tables.usual_average(self, level)) is not None:
+            shown.append(estimate_table(facts.averaged_over(results), "", average, level, results.by))
+            if self._estimand.against is not None:
+                notes.append("Each group's slope is averaged over its own doses.")
+        return Summary(self._estimand.title, self._about() | facts.about_inference(results), shown, notes)
+
+    @checked
+    def plot(self, ax: Any = None, *, level: float = 0.95, intervals: bool = True, color: Any = None) -> Any:
+        """Draw the curve, its intervals and band, and where the doses lie. Doses with little support are hatched.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on. By default, those of a new figure.
+        level, intervals
+            As in `tidy`. Several groups are drawn with their pointwise intervals alone.
+        color
+            Any matplotlib colour.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        check_between("level", level, 0, 1)
+        by, grid, against = self._results.by, self._results.grid, self._estimand.against
+        versus = "" if against is None else f" vs {against}"
+        names = {label: f"{by} = {label}{versus}" if by else "Estimate" for label in self._labels}
+        lines = [series(name, self._only(label), grid, level, intervals) for label, name in names.items()]
+        return draw(ax, self, lines, level=level, color=color)
+
     def slope(self) -> "Curve":
         """The marginal effect: the change in the mean outcome for each unit of dose."""
-        return Curve(self._view.slope())
+        return Curve(self._results, self._estimand.slope())
 
     @checked
     def contrast(self, reference: float, scale: str = "difference") -> "Curve":
@@ -54,13 +150,15 @@ class Curve(Readable):
             intervals of a ratio are symmetric in its logarithm.
         """
         check_choice("scale", scale, SCALES)
-        view = replace(self._view, reference=read_dose(self._study.samples, "reference", reference))
-        if scale == "difference" and not view.is_ratio:
-            return Curve(view)
-        self._need_level(f"A contrast of {'a ratio' if view.is_ratio else 'this kind'}")
-        if scale == "odds_ratio" and self._study.sample.family.name != "binomial":
-            raise CausalCurveError(f'{self._study.sample.meta.outcome} is not binary, so it has no odds. Use "ratio".')
-        return Curve(replace(view, scale=scale))
+        dose, is_ratio = read_dose(self._results.samples, "reference", reference), self._estimand.is_ratio
+        if scale == "difference" and not is_ratio:
+            return self._with(reference=dose)
+        self._need_level(f"A contrast of {'a ratio' if is_ratio else 'this kind'}")
+        if scale == "odds_ratio" and self._results.sample.family.name != "binomial":
+            raise CausalCurveError(
+                f'{self._results.sample.meta.outcome} is not binary, so it has no odds. Use "ratio".'
+            )
+        return self._with(reference=dose, scale=scale)
 
     @checked
     def elasticity(self, semi: bool = False) -> "Curve":
@@ -78,24 +176,24 @@ class Curve(Readable):
         is taken to be a logarithm, with a warning.
         """
         self._need_level("An elasticity")
-        return Curve(elasticity(self._view, semi=semi))
+        return Curve(self._results, elasticity(self._results.sample, semi=semi))
 
     @checked
     def group(self, label: Any) -> Self:
         """One group's curve, from a fit made with ``by``. It can be read over all of that group's doses."""
-        label = self._study.label("label", label)
-        if label not in self._view.labels:
+        label = self._results.label("label", label)
+        if label not in self._labels:
             raise CausalCurveError(f"{label!r} is the reference of these differences. Choose another group.")
-        view = self._view.only(label)
-        if view.against is None:
-            view = replace(view, study=replace(view.study, by=None, picked_by=self._study.by))
-        return type(self)(view)
+        results = self._only(label)._results
+        if self._estimand.against is None:
+            results = replace(results, by=None, picked_by=results.by)
+        return type(self)(results, self._estimand)
 
     @checked
     def difference(self, reference: Any = None) -> "Curve":
         """Each group's curve less that of the `reference` group, by default the first. Ratios are divided."""
-        label = self._study.label("reference", next(iter(self._study.groups)) if reference is None else reference)
-        return Curve(replace(self._view, against=label))
+        label = self._results.label("reference", next(iter(self._results.groups)) if reference is None else reference)
+        return self._with(against=label)
 
     @checked
     def average_slope(self, level: float = 0.95, *, over: tuple[Any, Any] | None = None) -> pd.DataFrame:
@@ -115,14 +213,14 @@ class Curve(Readable):
         the average of a `difference` is the difference of the groups' averages.
         """
         check_between("level", level, 0, 1)
-        return self._view.slope().average("average slope", level, over)
+        return tables.average(self.slope(), level, over)
 
     @checked
     def effect(self, start: float, end: ArrayLike, *, scale: str = "difference", level: float = 0.95) -> Coefficients:
         """The effect of moving from the dose `start` to each dose in `end`. `scale` is as in `contrast`."""
         check_between("level", level, 0, 1)
-        contrast = self.contrast(read_dose(self._study.samples, "start", start), scale)
-        return questions.effect(contrast._view, read_doses(self._study.samples, "end", end), level)
+        contrast = self.contrast(read_dose(self._results.samples, "start", start), scale)
+        return questions.effect(contrast, read_doses(self._results.samples, "end", end), level)
 
     @checked
     def test(self, hypothesis: str = "flat", at: ArrayLike | None = None) -> Test:
@@ -135,7 +233,7 @@ class Curve(Readable):
             once; or ``"equal_groups"``. To ask whether groups share their effects, whatever their levels, test a
             `contrast`.
         """
-        return questions.shape_test(self._view, hypothesis, at)
+        return questions.shape_test(self, hypothesis, at)
 
     @checked
     def projection(self, shape: str = "linear", at: ArrayLike | None = None, level: float = 0.95) -> Coefficients:
@@ -145,7 +243,7 @@ class Curve(Readable):
         level of its own is left out.
         """
         check_between("level", level, 0, 1)
-        return questions.projection(self._view, shape, at, level)
+        return questions.projection(self, shape, at, level)
 
     @checked
     def best_dose(self, goal: str = "max", level: float = 0.95) -> Answer:
@@ -159,7 +257,7 @@ class Curve(Readable):
         """
         check_choice("goal", goal, ("max", "min"))
         check_between("level", level, 0, 1)
-        return dose_finding.best_dose(self._view, goal == "min", level)
+        return dose_finding.best_dose(self, goal == "min", level)
 
     @checked
     def dose_for(self, target: float, level: float = 0.95) -> Answer:
@@ -172,7 +270,7 @@ class Curve(Readable):
         """
         check_between("target", target, -np.inf)
         check_between("level", level, 0, 1)
-        return dose_finding.dose_for(self._view, target, level)
+        return dose_finding.dose_for(self, target, level)
 
     @checked
     def sensitivity(
@@ -215,8 +313,67 @@ class Curve(Readable):
         check_between("rho", rho, -1, 1, ends="[]")
         check_between("level", level, 0, 1)
         names = list(benchmark) if isinstance(benchmark, list | tuple | pd.Index) else [benchmark]
-        return Sensitivity(self._view, Confounder(outcome_share, of_dose, dose_r2 is not None, abs(rho)), names, level)
+        return Sensitivity(self, Confounder(outcome_share, of_dose, dose_r2 is not None, abs(rho)), names, level)
+
+    def _with(self, **changes: Any) -> "Curve":
+        return Curve(self._results, replace(self._estimand, **changes))
+
+    def _only(self, label: Any) -> "Curve":
+        return Curve(self._results.only({label, self._estimand.against}), self._estimand)
+
+    @property
+    def _labels(self) -> list[Any]:
+        return [label for label in self._results.groups if label is None or label != self._estimand.against]
+
+    @property
+    def _label(self) -> str:
+        return self._estimand.label(self._results.sample.meta, self._results.by)
+
+    def _doses(self, at: object) -> Array:
+        return self._results.grid.copy() if at is None else read_doses(self._results.samples, "at", at)
+
+    def _estimate(self, doses: Array, *, intervals: bool = True) -> Estimate:
+        """By group and dose."""
+        return self._results.pooled(lambda means: self._estimand.at(means, doses), intervals=intervals)
+
+    def _thin(self, doses: Array) -> Array:
+        """For each group and dose, whether the value rests on a dose with little support."""
+        reference = self._estimand.reference
+        read = doses if reference is None else np.r_[doses, reference]
+        flags = {label: self._results.overlap(label, read)["thin"] for label in self._results.groups}
+        thin = np.array([flags[label] | flags.get(self._estimand.against, False) for label in self._labels])
+        return thin if reference is None else thin[:, :-1] | thin[:, -1:]
+
+    def _has_gap(self, doses: Array) -> bool:
+        return not all(self._results.overlap(label, doses)["rows"].all() for label in self._results.groups)
+
+    def _index(self, doses: Array) -> pd.Index:
+        doses = self._results.unit.shown(doses)
+        if self._results.by is None:
+            return pd.Index(doses, name="dose")
+        return pd.MultiIndex.from_product([self._labels, doses], names=["group", "dose"])
+
+    def _about(self) -> dict[str, str]:
+        return facts.about_results(self._results)
+
+    def _displayed(self) -> Summary:
+        """Showing a result must not start a bootstrap."""
+        results = self._results
+        if not any(group.awaits_refits for group in results.all_groups):
+            return self.summary()
+        table = tables.at_doses(self, tables.shown_doses(self), 0.95, intervals=False)
+        shown = number_table(self._label, results.sample.meta.dose_label, table, {"estimate": "z#,.4g"}, results.by)
+        note = f"summary(), tidy() and plot() add intervals, from {results.first.refits} bootstrap refits."
+        return Summary(self._estimand.title, self._about() | facts.about_warnings(results.warnings), [shown], [note])
+
+    def _coefficients(self) -> pd.DataFrame:
+        """A level has no null worth testing, so a fit gives its effects against the middle dose."""
+        curve, doses = self, tables.shown_doses(self)
+        if self._estimand.is_level and len(doses) > 1:
+            curve = self._with(reference=float(doses[(len(doses) - 1) // 2]))
+        effects = questions.effects(curve, doses[doses != curve._estimand.reference], 0.95)
+        return pd.concat([effects, tables.usual_average(self, 0.95)], ignore_index=True)
 
     def _need_level(self, what: str) -> None:
-        if not self._view.is_level:
+        if not self._estimand.is_level:
             raise CausalCurveError(f"{what} is taken from the fit itself, not from a curve derived from it.")

@@ -1,7 +1,5 @@
 """Tables of balance, of the weights and of the population that a curve is for."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
@@ -9,9 +7,7 @@ from causalcurve.balancing.diagnostics import correlations, nonlinear_dependence
 from causalcurve.core.arrays import Array
 from causalcurve.data.partitioned import PartitionedRows
 from causalcurve.data.sample import Sample
-
-if TYPE_CHECKING:
-    from causalcurve.formula.model_frame import ModelFrame
+from causalcurve.results.group import Group
 
 QUANTILES = {"min": 0, "p1": 0.01, "p25": 0.25, "median": 0.5, "p75": 0.75, "p99": 0.99, "max": 1}
 
@@ -46,17 +42,18 @@ def weight_distribution(weighted: Sample) -> pd.DataFrame:
     return pd.DataFrame([row | {"top_share": heaviest.sum() / mass.sum(), "ess": weighted.effective_sizes()[1]}])
 
 
-def population(part: "ModelFrame", weighted: Sample | None) -> pd.DataFrame:
-    given, analysed = part.given or part.scale, part.scale.centre.copy()
-    if weighted is not None and weighted.terms == part.sample.terms:
-        analysed[part.kept] = weighted_means(weighted)
+def population(group: Group) -> pd.DataFrame:
+    frame, weighted = group.frame, group.population
+    given, analysed = frame.given or frame.scale, frame.scale.centre.copy()
+    if weighted is not None and weighted.terms == frame.sample.terms:
+        analysed[frame.kept] = weighted_means(weighted)
     # A column that trimming made constant has left the sample, and is the one that moved most.
-    shown = [at for at in sorted(part.kept + part.constant) if given.sd[at] > 1e-14 * abs(given.centre[at])]
+    shown = [at for at in sorted(frame.kept + frame.constant) if given.sd[at] > 1e-14 * abs(given.centre[at])]
     return pd.DataFrame(
         {
-            "term": [part.design.names[column] for column in shown],
+            "term": [frame.design.names[column] for column in shown],
             "given": given.centre[shown],
-            "trimmed": part.scale.centre[shown],
+            "trimmed": frame.scale.centre[shown],
             "weighted": analysed[shown],
             "shift": (analysed - given.centre)[shown] / given.sd[shown],
         }

@@ -1,7 +1,6 @@
 """The lines in which a summary says what was done."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,13 +11,9 @@ from causalcurve.errors import listing
 from causalcurve.nuisance.support import THIN_SHARE, THIN_SIZE
 from causalcurve.report.numbers import near
 from causalcurve.report.summary import THIN_MARK
-from causalcurve.results.analysis import Analysis
 from causalcurve.results.diagnostics import population
-from causalcurve.results.study import Study
-from causalcurve.results.view import View
-
-if TYPE_CHECKING:
-    from causalcurve.formula.model_frame import ModelFrame
+from causalcurve.results.group import Group
+from causalcurve.results.results import Results
 
 NOTABLE_SHIFT = 0.01
 
@@ -58,90 +53,93 @@ def about_terms(sample: Sample) -> dict[str, str]:
     return {name: text for name, text in lines.items() if text}
 
 
-def about_mass_points(analysis: Analysis) -> dict[str, str]:
-    text = analysis.sample.meta.dose_unit.text
-    mass_points = "; ".join(
-        f"dose {text(mass_point)} has its own level" for mass_point in analysis.estimate.mass_points
-    )
-    return {"Mass points": mass_points} if mass_points else {}
+def about_treatment(group: Group) -> dict[str, str]:
+    text = group.sample.meta.dose_unit.text
+    lines = {
+        "Dose": "modelled on the log scale, and shown in its own units" if group.sample.treatment.original else "",
+        "Mass points": "; ".join(f"dose {text(dose)} has its own level" for dose in group.mass_points),
+    }
+    return {name: text for name, text in lines.items() if text}
 
 
-def about_weights(weighted: Sample, *, modelled: bool = False) -> dict[str, str]:
+def about_weights(group: Group) -> dict[str, str]:
+    if (weighted := group.fitted.weighted) is None:
+        return {}
     lines = {"Effective sample": f"{weighted.effective_sizes()[1]:,.0f}"}
     if weighted.terms:
         before, after = np.abs(correlations(weighted)).max(axis=1)
         lines["Balance"] = f"largest correlation with the dose {before:.3f} before weighting, {after:.3f} after"
-        lines["Balance"] += "; the outcome model adjusts for the rest" * modelled
+        if group.fitted.model:
+            lines["Balance"] += "; the outcome model adjusts for the rest"
     return lines
 
 
-def about_population(part: "ModelFrame", weighted: Sample | None) -> dict[str, str]:
+def about_population(group: Group) -> dict[str, str]:
     """How far missing values, trimming and weighting moved the covariates from the sample as it was given."""
-    if part.given is None and weighted is None:
+    if group.frame.given is None and group.population is None:
         return {}
-    table = population(part, weighted)
+    table = population(group)
     shifts = table["shift"].abs()
-    if not len(table) or (not part.sample.meta.trimmed and shifts.max() < NOTABLE_SHIFT):
+    if not len(table) or (not group.sample.meta.trimmed and shifts.max() < NOTABLE_SHIFT):
         return {}
     worst = table.loc[shifts.idxmax()]
     return {"Population": f"the mean of {worst.term} moved most, by {worst['shift']:+.2f} SD"}
 
 
-def about_study(study: Study, *, brief: bool = False) -> dict[str, str]:
-    details = {} if brief else in_each(study, lambda analysis: analysis.estimate.facts)
-    lines = about_sample(study.sample, {"Method": study.method} | details)
-    labels = [label for label in study.groups if label is not None]
+def about_results(results: Results, *, brief: bool = False) -> dict[str, str]:
+    details = {} if brief else in_each(results, lambda group: group.fitted.facts)
+    lines = about_sample(results.sample, {"Method": results.method} | details)
+    labels = [label for label in results.groups if label is not None]
     if len(labels) == 1:
-        lines["Rows"] = f"{study.sample.meta.used:,}"
+        lines["Rows"] = f"{results.sample.meta.used:,}"
     if labels:
-        sizes = ", ".join(f"{label} ({study.groups[label].sample.meta.used:,} rows)" for label in labels)
-        lines["Groups" if len(labels) > 1 else "Group"] = f"{study.by or study.picked_by} = {sizes}"
+        sizes = ", ".join(f"{label} ({results.groups[label].sample.meta.used:,} rows)" for label in labels)
+        lines["Groups" if len(labels) > 1 else "Group"] = f"{results.by or results.picked_by} = {sizes}"
     if not brief:
-        lines |= in_each(study, about_mass_points)
-        lines |= in_each(study, lambda analysis: about_terms(analysis.sample))
-    if not brief or study.sample.meta.trimmed:
-        lines |= in_each(study, lambda analysis: about_population(analysis.part, analysis.population))
+        lines |= in_each(results, about_treatment) | in_each(results, lambda group: about_terms(group.sample))
+    if not brief or results.sample.meta.trimmed:
+        lines |= in_each(results, about_population)
     return lines
 
 
-def in_brief(study: Study) -> dict[str, str]:
-    return about_study(study, brief=True) | about_inference(study)
+def in_brief(results: Results) -> dict[str, str]:
+    return about_results(results, brief=True) | about_inference(results)
 
 
-def about_inference(study: Study) -> dict[str, str]:
+def about_inference(results: Results) -> dict[str, str]:
     inference = "influence function"
-    if all_replicates := [analysis.replicates for analysis in study.ready.analyses if analysis.replicates]:
+    if all_replicates := [group.replicates for group in results.all_groups if group.replicates]:
         worst = max(all_replicates, key=lambda replicates: replicates.failed)
         inference = f"bootstrap, {worst.count + worst.failed:,} refits, {worst.failed:,} failed"
-    return {"Standard errors": inference + ", clustered" * study.sample.clustered} | about_warnings(study.warnings)
+    return {"Standard errors": _clustered(inference, results)} | about_warnings(results.warnings)
 
 
 def about_warnings(warnings: Sequence[str]) -> dict[str, str]:
     return {
-        "Warning" + f" {number}" * (len(warnings) > 1): text.removesuffix(".")
+        f"Warning {number}" if len(warnings) > 1 else "Warning": text.removesuffix(".")
         for number, text in enumerate(warnings, 1)
     }
 
 
-def averaged_over(study: Study) -> str:
-    def about(analysis: Analysis) -> dict[str, str]:
-        ends = analysis.averaging_range()
-        return {"": "from " + " to ".join(near(end, np.ptp(ends), study.unit) for end in ends)}
+def averaged_over(results: Results) -> str:
+    def about(group: Group) -> dict[str, str]:
+        ends = group.averaging_range()
+        return {"": "from " + " to ".join(near(end, np.ptp(ends), results.unit) for end in ends)}
 
-    return f"Average over the observed doses {in_each(study, about)['']}"
-
-
-def difference_notes(view: View) -> list[str]:
-    return ["Each group's slope is averaged over its own doses."] * (view.against is not None)
+    return f"Average over the observed doses {in_each(results, about)['']}"
 
 
-def inference_name(study: Study) -> str:
-    return ("bootstrap" if study.ready.analyses[0].replicates else "analytic") + ", clustered" * study.sample.clustered
+def inference_name(results: Results) -> str:
+    return _clustered("bootstrap" if results.first.refits else "analytic", results)
 
 
-def in_each(study: Study, describe: Callable[[Analysis], dict[str, str]]) -> dict[str, str]:
+def _clustered(inference: str, results: Results) -> str:
+    return f"{inference}, clustered" if results.sample.clustered else inference
+
+
+def in_each(results: Results, describe: Callable[[Group], dict[str, str]]) -> dict[str, str]:
     """Each line once where the groups agree, and for each group where they do not."""
-    found = {label: describe(analysis) for label, analysis in study.groups.items()}
+    found = {label: describe(group) for label, group in results.groups.items()}
     lines = {}
     for name in dict.fromkeys(name for group in found.values() for name in group):
         texts = {label: group.get(name, "none") for label, group in found.items()}
@@ -150,22 +148,21 @@ def in_each(study: Study, describe: Callable[[Analysis], dict[str, str]]) -> dic
     return lines
 
 
-def bias_notes(study: Study) -> list[str]:
+def bias_notes(results: Results) -> list[str]:
     note = "This reflects sampling variability only, and does not cover the method's bias."
-    return [note] * any(analysis.estimate.sampling_only for analysis in study.analyses)
+    return [note] if any(group.fitted.sampling_only for group in results.all_groups) else []
 
 
-def interval_notes(view: View) -> list[str]:
-    estimate = view.study.analyses[0].estimate
-    if estimate.sampling_only:
+def interval_notes(results: Results) -> list[str]:
+    if results.first.fitted.sampling_only:
         return ["Intervals are pointwise, and show sampling variability only: they do not cover this method's bias."]
-    if estimate.bias is None:
+    if results.first.fitted.bias is None:
         return ["Intervals are pointwise, and take the fitted form of the curve to be right."]
     return ["Intervals are pointwise, and allow for smoothing bias."]
 
 
-def trim_notes(study: Study) -> list[str]:
-    return ["The curve is for the units whose doses were in the range kept."] * study.sample.meta.trimmed
+def trim_notes(results: Results) -> list[str]:
+    return ["The curve is for the units whose doses were in the range kept."] if results.sample.meta.trimmed else []
 
 
 def thin_notes(table: pd.DataFrame) -> list[str]:
@@ -173,4 +170,4 @@ def thin_notes(table: pd.DataFrame) -> list[str]:
         f"{THIN_MARK} Little support: near this dose (or the reference), the effective sample is under {THIN_SIZE} "
         f"rows, or resembles under {THIN_SHARE:.0%} of the population."
     )
-    return [note] * bool("thin" in table and table.thin.any())
+    return [note] if "thin" in table and table.thin.any() else []

@@ -1,24 +1,22 @@
 """The estimated dose-response curve, with what produced it."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from causalcurve.errors import CausalCurveError
-from causalcurve.options import check_whole, checked
+from causalcurve.options import check_jobs, check_whole, checked
 from causalcurve.report.plots import plot_history
 from causalcurve.results import facts
-from causalcurve.results.analysis import Analysis
+from causalcurve.results.checks import Diagnostics
 from causalcurve.results.curve import Curve
-from causalcurve.results.diagnosed import Diagnosed, Subject
-from causalcurve.results.view import View
 
 MOST_REFITS = 100_000
-MOST_WORKERS = 10_000
 
 
-class Fit(Curve, Diagnosed):
+class Fit(Curve, Diagnostics):
     """What `dose_response` returns: the mean outcome if every unit had a given dose.
 
     Examples
@@ -32,28 +30,23 @@ class Fit(Curve, Diagnosed):
     True
     """
 
-    def __init__(self, view: View) -> None:
-        super().__init__(view)
-        self._by = view.study.by
-        self._method = view.study.method
-        self._grid = view.study.grid
-
     @property
     def nobs(self) -> int:
         """The number of rows used, with any copies."""
-        return self._study.sample.meta.used
+        return self._results.sample.meta.used
 
     def glance(self) -> pd.DataFrame:
         """One row that describes the fit. Effective sizes are summed over groups; refits are the worst group's."""
-        sample, analyses = self._study.sample, self._study.ready.analyses
-        refits = [analysis.replicates for analysis in analyses if analysis.replicates]
+        sample, groups = self._results.sample, self._results.all_groups
+        refits = [group.replicates for group in groups if group.replicates]
         row = {
-            "method": self._method,
+            "method": self._results.method,
             "family": sample.family.name,
             "nobs": sample.meta.used,
             "n_dropped": sample.meta.given - sample.meta.used,
             "n_clusters": sample.units if sample.clustered else None,
-            "ess": sum((analysis.estimate.weighted or analysis.sample).effective_sizes()[1] for analysis in analyses),
+            "ess": sum((group.fitted.weighted or group.sample).effective_sizes()[1] for group in groups)
+            / len(self._results.copies),
             "inference": "bootstrap" if refits else "influence function",
             "n_refits": min((replicates.count for replicates in refits), default=0),
             "n_failed": max((replicates.failed for replicates in refits), default=0),
@@ -61,7 +54,9 @@ class Fit(Curve, Diagnosed):
         return pd.DataFrame([row])
 
     @checked
-    def bootstrap(self, n: int = 999, seed: int | None = None, *, workers: int | None = None) -> "Fit":
+    def bootstrap(
+        self, n: int = 999, seed: int | None = None, *, n_jobs: int | None = None, workers: int | None = None
+    ) -> "Fit":
         """The same curve, with standard errors from refitting every stage on reweighted rows or clusters.
 
         Parameters
@@ -70,15 +65,21 @@ class Fit(Curve, Diagnosed):
             The number of refits. Those that fail are counted in the summary and in `glance`.
         seed
             By default, the fit's own.
-        workers
-            How many cores to use. By default, all. The result does not depend on it.
+        n_jobs, workers
+            Two names for the number of cores to use, where -1 is all. By default, the fit's own `n_jobs`, or else all.
+            The result does not depend on it.
         """
-        seed = self._study.seed if seed is None else seed
+        seed = self._results.seed if seed is None else seed
         check_whole("n", n, 2, MOST_REFITS)
         check_whole("seed", seed, 0)
-        if workers is not None:
-            check_whole("workers", workers, 1, MOST_WORKERS)
-        return Fit(View(self._study.bootstrap(n, seed, workers or -1)))
+        check_jobs("n_jobs", n_jobs)
+        check_jobs("workers", workers)
+        own = self._results.first.run
+        run = replace(own, seed=seed, n_jobs=n_jobs or workers or own.n_jobs or -1)
+        refitted = self._results.with_groups(lambda group: replace(group, run=run, refits=n))
+        for group in refitted.all_groups:
+            _ = group.replicates
+        return Fit(refitted, self._estimand)
 
     @checked
     def predict(
@@ -117,38 +118,22 @@ class Fit(Curve, Diagnosed):
 
         if weights is not None and not average:
             raise CausalCurveError("weights are for the mean over the rows. Pass average=True as well.")
-        doses = self._view.doses(at)
+        doses = self._doses(at)
         return (
-            predict_average(self._study, newdata, doses, weights) if average else predict(self._study, newdata, doses)
+            predict_average(self._results, newdata, doses, weights)
+            if average
+            else predict(self._results, newdata, doses)
         )
 
     @checked
     def plot_history(self, ax: Any = None) -> Any:
         """Draw a network's losses over its training, and return the matplotlib axes."""
-        history = self._study.analyses[0].estimate.history
+        history = self._results.first.fitted.history
         if history is None:
-            raise CausalCurveError(f"{self._method} trains no network, so it has no training history.")
-        if self._by:
+            raise CausalCurveError(f"{self._results.method} trains no network, so it has no training history.")
+        if self._results.by:
             raise CausalCurveError("Each group has its own network. Pick one first, with group().")
         return plot_history(ax, history)
 
-    def _subjects(self) -> dict[Any, Subject]:
-        def subject(analysis: Analysis) -> Subject:
-            estimate = analysis.estimate
-            return Subject(
-                analysis.part,
-                estimate.weighted,
-                analysis.population,
-                lambda: analysis.support,
-                estimate.mass_points,
-                estimate.balance,
-            )
-
-        return {label: subject(analysis) for label, analysis in self._study.groups.items()}
-
     def _about(self) -> dict[str, str]:
-        def about_weights(analysis: Analysis) -> dict[str, str]:
-            weighted, modelled = analysis.estimate.weighted, analysis.estimate.model is not None
-            return facts.about_weights(weighted, modelled=modelled) if weighted else {}
-
-        return super()._about() | facts.in_each(self._study, about_weights)
+        return super()._about() | facts.in_each(self._results, facts.about_weights)

@@ -6,15 +6,15 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.data.sample import Sample
-from causalcurve.data.treatment import GRID_POINTS
+from causalcurve.data.treatment import GRID_POINTS, Treatment
 from causalcurve.errors import CausalCurveError, quoted
+from causalcurve.estimands.curve import Range
 
 MOST_DOSES = 100_000
-Range = tuple[float, float]
 
 
 def common_range(samples: Iterable[Sample]) -> Range:
-    lows, highs = zip(*((sample.doses.low, sample.doses.high) for sample in samples), strict=True)
+    lows, highs = zip(*((one.doses.low, one.doses.high) for one in _treatments(samples)), strict=True)
     if max(lows) >= min(highs):
         raise CausalCurveError("The curves share no range of doses, so they cannot be compared. Fit each on its own.")
     return max(lows), min(highs)
@@ -25,7 +25,7 @@ def read_doses(samples: Sequence[Sample], name: str, given: object) -> Array:
     doses, text = meta.dose_unit.read(name, given), meta.dose_unit.text
     if len(doses) > MOST_DOSES:
         raise CausalCurveError(f"{name} has {len(doses):,} doses, and the limit is {MOST_DOSES:,}. Use a coarser grid.")
-    for end in (low, high):  # which may have a level of its own, that rounding must not miss
+    for end in (low, high, *_treatments(samples)[0].mass_points):  # which rounding must not miss
         doses[np.abs(doses - end) <= 1e-12 * (high - low)] = end
     if (outside := (doses < low) | (doses > high)).any():
         shared = " that all the curves share" * (len(samples) > 1)
@@ -45,22 +45,24 @@ def read_dose(samples: Sequence[Sample], name: str, given: object) -> float:
 
 def central_grid(samples: Sequence[Sample]) -> Array:
     """The doses that are central in every sample. Dates that are whole days stay so."""
-    grid, observed = _central_grid(samples), samples[0].doses.values
+    grid, observed = _central_grid(samples), _treatments(samples)[0].doses.values
     if samples[0].meta.dose_unit.kind == "date" and not (observed % 1).any():
         return np.unique(grid.round())
     return grid
 
 
 def _central_grid(samples: Sequence[Sample]) -> Array:
-    grids, (low, high) = [sample.treatment.grid for sample in samples], common_range(samples)
-    if len(grids) == 1:
-        return grids[0]
-    few = all(sample.doses.few for sample in samples)
-    kept = np.unique(np.concatenate(grids if few else [sample.treatment.mass_points for sample in samples]))
+    treatments, (low, high) = _treatments(samples), common_range(samples)
+    few = all(treatment.reference.few for treatment in treatments)
+    kept = np.unique(np.concatenate([treatment.grid if few else treatment.mass_points for treatment in treatments]))
     kept = kept[(low <= kept) & (kept <= high)]
     if few:
         return kept
-    lines = [np.setdiff1d(grid, sample.treatment.mass_points) for grid, sample in zip(grids, samples, strict=True)]
-    start, end = max(line[0] for line in lines), min(line[-1] for line in lines)
+    lines = [np.setdiff1d(treatment.grid, treatment.mass_points) for treatment in treatments]
+    start, end = max(low, *(line[0] for line in lines)), min(high, *(line[-1] for line in lines))
     start, end = (start, end) if start < end else (low, high)
     return np.union1d(kept, np.linspace(start, end, GRID_POINTS))
+
+
+def _treatments(samples: Iterable[Sample]) -> list[Treatment]:
+    return [sample.treatment.reported for sample in samples]

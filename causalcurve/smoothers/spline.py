@@ -55,7 +55,10 @@ class Spline(Smoother):
             object.__setattr__(self, "knots", tuple(knots.tolist()))
 
     def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
-        mass_points = sample.treatment.mass_points if self.piles else np.empty(0)
+        treatment = sample.treatment
+        mass_points = (
+            treatment.mass_points if self.piles or treatment.overrides.mass_points is not None else np.empty(0)
+        )
         if self.knots is None:
             fit = penalised_regression(sample, sample.family, mass_points)
             description = f"penalised spline, {fit.df_resid:.1f} effective parameters"
@@ -94,11 +97,14 @@ def penalised_regression(sample: Sample, family: Family, mass_points: Array) -> 
 
 
 def _given_basis(sample: Sample, knots: Array, mass_points: Array) -> NaturalSpline:
-    basis = NaturalSpline(knots, mass_points)
+    user = sample.treatment.reported
+    if not user.stated.is_identity and knots[0] <= 0:
+        raise CausalCurveError(f"Under transform='log', knots must be positive doses, and {knots[0]:g} is not.")
+    basis = NaturalSpline(user.stated(knots), mass_points)
     gram = basis.gram(sample.drop_covariates().chunks.total(lambda rows: rows.weight @ basis.powers(rows.dose)))
     if np.diag(gram).min() < 1e-20 * len(sample) or not independent_columns(gram).all():
         raise CausalCurveError(
             f"Too few distinct doses lie among the knots to fit the spline. {sample.meta.dose} runs from "
-            f"{sample.doses.low:g} to {sample.doses.high:g}: use fewer knots, inside that range."
+            f"{user.doses.low:g} to {user.doses.high:g}: use fewer knots, inside that range."
         )
     return basis

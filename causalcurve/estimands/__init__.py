@@ -1,0 +1,1 @@
+"""What is asked of the mean outcome, as maps of an `Estimate`."""
