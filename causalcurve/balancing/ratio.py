@@ -16,6 +16,7 @@ from causalcurve.data.transform import Transform
 from causalcurve.errors import BalanceError
 from causalcurve.inference.influence import EstimatingEquations
 from causalcurve.inference.resampling import reweigh_each
+from causalcurve.nuisance.dose_model import Normal
 
 MIXTURE_BINS = 4096
 MIXTURE_NODES = 50
@@ -26,8 +27,7 @@ MOST_EVALUATIONS = 150
 class NormalRatio:
     """Parameters, for the transformed dose: its regression, the log of the residual sd, its mean, its log sd."""
 
-    design: LinearDesign
-    transform: Transform
+    dose_model: Normal  # by least squares
     parameters: Array
     solve: Callable[[Sample, LinearDesign, Transform], "NormalRatio"]
     balancing: bool = False  # the regression is chosen to balance, rather than by least squares
@@ -36,7 +36,7 @@ class NormalRatio:
 
     def parts(self, rows: Rows) -> tuple[Matrix, Array, Array]:
         """The design, then the dose's standardised distance from its regression and from its mean."""
-        design, dose = self.design(rows.covariates), self.transform(rows.dose)
+        design, dose = self.dose_model.design(rows.covariates), self.dose_model.transform(rows.dose)
         log_sd, mean, log_marginal_sd = self.parameters[-3:]
         return design, (dose - design @ self.parameters[:-3]) / np.exp(log_sd), (dose - mean) / np.exp(log_marginal_sd)
 
@@ -44,7 +44,7 @@ class NormalRatio:
         _, residual, centred = self.parts(rows)
         numerator = -(centred**2) / 2 - self.parameters[-1]
         if self.log_numerator:
-            numerator = self.log_numerator(self.transform(rows.dose))
+            numerator = self.log_numerator(self.dose_model.transform(rows.dose))
         return np.exp(np.minimum(numerator + residual**2 / 2 + self.parameters[-3], 100))
 
     def estimating_equations(self, rows: Rows) -> EstimatingEquations:
@@ -84,15 +84,18 @@ class NormalRatio:
     def refit(self, replicates: Sample) -> Sample:
         def weigh(sample: Sample) -> Array | None:
             with suppress(BalanceError):
-                return sample.chunks.stack(self.solve(sample, self.design, self.transform).weights)
+                return sample.chunks.stack(
+                    self.solve(sample, self.dose_model.design, self.dose_model.transform).weights
+                )
             return None
 
         return reweigh_each(replicates, weigh)
 
 
 def _least_squares(sample: Sample, design: LinearDesign, transform: Transform) -> NormalRatio:
-    slopes, (mean, variance, left) = design.regress(sample, transform)
-    return NormalRatio(design, transform, np.r_[slopes, np.log(left) / 2, mean, np.log(variance) / 2], _least_squares)
+    model = Normal.fit(sample, design, transform)
+    mean, variance, left = model.moments
+    return NormalRatio(model, np.r_[model.coefficients, np.log(left) / 2, mean, np.log(variance) / 2], _least_squares)
 
 
 def textbook_ratio(sample: Sample, design: LinearDesign, transform: Transform) -> NormalRatio:
@@ -107,7 +110,7 @@ def mixture_ratio(sample: Sample, design: LinearDesign, transform: Transform) ->
     from scipy.special import logsumexp
 
     ratio = _least_squares(sample, design, transform)
-    expected = sample.chunks.stack(lambda rows: design(rows.covariates) @ ratio.parameters[:-3])
+    expected = sample.chunks.stack(ratio.dose_model.location)
     means = Distribution.from_values(expected, sample.rows.weight).binned(MIXTURE_BINS)
     low, high = transform(sample.doses.values[[0, -1]])
     nodes, log_sd = np.linspace(low, high, MIXTURE_NODES), ratio.parameters[-3]

@@ -16,12 +16,16 @@ U = TypeVar("U")
 KEPT_CELLS = 2**26
 
 
+def _alone(part: U) -> list[U]:
+    return [part]
+
+
 @dataclass(frozen=True)
 class Chunks(Generic[T]):
     """`produce` gives the chunks of one of the `parts`, and `run` applies a function to every part, in order."""
 
     parts: Sequence[Any]
-    produce: Callable[[Any], Iterable[T]] = lambda part: [part]
+    produce: Callable[[Any], Iterable[T]] = _alone
     run: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = on_threads
 
     def __iter__(self) -> Iterator[T]:
@@ -33,6 +37,10 @@ class Chunks(Generic[T]):
         if self.run is on_threads and cells is not None and cells <= KEPT_CELLS:
             return Chunks(self.collect(function))
         return Chunks(self.parts, lambda part: map(function, self.produce(part)), self.run)
+
+    def update(self, function: Callable[[T], U]) -> "Chunks[U]":
+        """Changed chunks, which are computed once if these were."""
+        return self.map(function, 0 if self.produce is _alone else None)
 
     def collect(self, function: Callable[[T], U]) -> list[U]:
         found = self.run(lambda part: list(map(function, self.produce(part))), self.parts)

@@ -42,7 +42,7 @@ class Scale:
         return cls(centre, np.sqrt((squares.sum(axis=0) + totals @ (centres - centre) ** 2) / totals.sum()))
 
     def __getitem__(self, index: int | Sequence[int] | slice | Array) -> "Scale":
-        return Scale(self.centre[index], self.sd[index])
+        return type(self)(self.centre[index], self.sd[index])
 
     def __call__(self, values: Array) -> Array:
         centred = values - self.centre

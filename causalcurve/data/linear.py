@@ -7,9 +7,7 @@ import numpy as np
 from causalcurve.core.arrays import Array, Matrix, independent_columns, side_by_side, weighted_gram
 from causalcurve.core.scale import Scale
 from causalcurve.data.covariates import Covariates
-from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError
 
 
@@ -21,15 +19,18 @@ class LinearDesign:
     kept: Array
 
     @classmethod
-    def from_sample(cls, sample: Sample) -> "LinearDesign":
-        if not cls.fits(sample):
+    def from_sample(cls, sample: Sample, among: Array | None = None) -> "LinearDesign":
+        """`among` marks the covariates to consider."""
+        if among is None and not cls.fits(sample):
             raise CausalCurveError(
                 f"A linear model of the dose needs at least two rows a covariate, and there are {len(sample):,} rows "
                 f"for {len(sample.terms):,}. Use fewer covariates, or the default method."
             )
-        every = cls(sample.linear_scale, np.ones(len(sample.terms), dtype=bool))
+        every = cls(sample.linear_scale, np.ones(len(sample.terms), dtype=bool) if among is None else among)
         gram = sample.chunks.total(lambda rows: weighted_gram(every(rows.covariates), rows.weight))
-        return cls(every.scale, independent_columns(gram)[1:])
+        kept = every.kept.copy()
+        kept[every.kept] = independent_columns(gram)[1:]
+        return cls(every.scale, kept)
 
     @staticmethod
     def fits(sample: Sample) -> bool:
@@ -40,18 +41,4 @@ class LinearDesign:
         return 1 + int(self.kept.sum())
 
     def __call__(self, covariates: Covariates) -> Matrix:
-        standard = covariates.scaled(self.scale)
-        return side_by_side(np.ones(len(covariates)), standard if self.kept.all() else standard[:, self.kept])
-
-    def regress(self, sample: Sample, transform: Transform) -> tuple[Array, Array]:
-        """The coefficients of the transformed dose; and its mean, its variance and that of its residuals."""
-
-        def products(rows: Rows) -> Array:
-            return weighted_gram(side_by_side(self(rows.covariates), transform(rows.dose)), rows.weight)
-
-        gram = sample.chunks.total(products)
-        gram /= gram[0, 0]
-        # The ridge is for part of a sample, which may lack a level.
-        coefficients = np.linalg.solve(gram[:-1, :-1] + 1e-14 * np.eye(self.size), gram[:-1, -1])
-        mean, square = gram[[0, -1], -1]
-        return coefficients, np.array([mean, square - mean**2, max(square - coefficients @ gram[:-1, -1], 1e-16)])
+        return side_by_side(np.ones(len(covariates)), covariates.select(self.kept).scaled(self.scale[self.kept]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -59,7 +59,8 @@ class FittedCurve:
     facts: dict[str, str] = field(default_factory=dict)  # lines for the summary
     sampling_only: bool = False  # the intervals cannot cover the method's bias
     model: OutcomeModel | None = None
-    residuals: Callable[[Sample], Array] | None = None  # out-of-fold residuals of the outcome model, on any sample
+    outcome_model: Any = None  # a `CrossFit`, where a learner gave one
+    dose_model: Any = None  # the `DoseModel`, where there is one
     balance: Callable[[], pd.DataFrame] | None = None  # the method's own check, where it has no weights
     history: pd.DataFrame | None = None  # training losses, one column each, indexed by step
 

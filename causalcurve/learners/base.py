@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Family
-from causalcurve.core.keyed import Folds
 from causalcurve.core.scale import Scale
 from causalcurve.data.rows import is_drawn
 from causalcurve.options import Options
@@ -27,7 +27,6 @@ class Training:
     fold: Array
     family: Family = field(default_factory=Family)
     seed: int = 0
-    dealt: Folds | None = None  # the fold of any unit of the sample, in these rows or not
     mass_points: Array = field(default_factory=lambda: np.empty(0))
 
     def __len__(self) -> int:
@@ -52,6 +51,10 @@ class Training:
         """A constant column gets an infinite sd, which standardises it to zero."""
         scale = Scale.from_chunks(Chunks([(values, self.weight)]))
         return Scale(scale.centre, np.where(scale.sd > 1e-13 * np.abs(scale.centre), scale.sd, np.inf))
+
+    def of_dose(self, target: Array) -> "Training":
+        """The regression of a function of the dose on the covariates."""
+        return replace(self, dose=None, target=target, family=Family())
 
     def at_most(self, rows: int) -> "Training":
         """A random subsample, where there are more rows than a learner can use."""
@@ -83,6 +86,7 @@ class Model(ABC):
 
 class Learner(Options, ABC):
     many_targets = False  # whether one fit can take a target with several columns
+    most_rows: ClassVar[int | None] = None  # that it gains from, where more would only cost time
 
     @abstractmethod
     def fit(self, training: Training) -> Model: ...

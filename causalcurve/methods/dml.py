@@ -1,22 +1,21 @@
 """Kernel double machine learning (Colangelo and Lee, arXiv:2004.03036)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from causalcurve.core.keyed import Folds
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
 from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
-from causalcurve.learners.base import Learner, Training
+from causalcurve.learners.base import Learner
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
-from causalcurve.nuisance.crossfit import CrossFit, held_out_residuals, outcome_training
-from causalcurve.nuisance.kernel_density import DENSITIES
+from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
+from causalcurve.nuisance.kernel_density import DENSITIES, Kernel
 from causalcurve.nuisance.kernel_score import KernelScore
 from causalcurve.options import check_between, check_choice, check_whole
 
@@ -97,20 +96,16 @@ class ColangeloLee(Method, name="dml"):
         return self.guard or sample.clustered  # the paper's recipe has neither
 
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
-        outcome = self._fit_outcome(sample, run)
-        transform = (
-            sample.treatment.symmetrising
-            if self.guard and isinstance(self.bandwidth, str)
-            else sample.treatment.identity
-        )
-        bandwidth = self._bandwidth(sample, outcome, transform, run.seed)
-        score = self._score(sample, outcome, transform, bandwidth, run.seed)
-        width = bandwidth / transform.slope(sample.doses.quantile([0.5])).item()
-        where = f" at the median, and even in the {transform.name}" * (not transform.is_identity)
+        outcome, treatment, chosen = self._fit_outcome(sample, run), sample.treatment, isinstance(self.bandwidth, str)
+        transform = treatment.symmetrising if self.guard and chosen else treatment.identity
+        bandwidth = self._bandwidth(sample, outcome, transform)
+        score = self._score(sample, outcome, transform, bandwidth)
+        width = f"{bandwidth / transform.slope(sample.doses.quantile([0.5])).item():.4g}"
+        where = "" if transform.is_identity else f" at the median, and even in the {transform.name}"
         facts = {
             "Outcome model": outcome.describe(self.learner),
             "Density": self._density,
-            "Bandwidth": f"{width:.4g}" + f" ({self.bandwidth}){where}" * isinstance(self.bandwidth, str),
+            "Bandwidth": f"{width} ({self.bandwidth}){where}" if chosen else width,
         }
         if self.guard:
             facts["Density guard"] = f"acted on {score.floored_share():.1%} of the rows near the central doses"
@@ -123,7 +118,8 @@ class ColangeloLee(Method, name="dml"):
             mass_points=score.mass_points,
             sampling_only=self.residuals == "target" or not self.guard,
             model=outcome.average,
-            residuals=partial(held_out_residuals, as_learner(self.learner), run.seed, (sample, outcome)),
+            outcome_model=outcome,
+            dose_model=score.dose_model,
             facts=facts,
         )
 
@@ -134,30 +130,21 @@ class ColangeloLee(Method, name="dml"):
     def _density_learner(self) -> Learner:
         return as_learner(self.learner if self.density_learner is None else self.density_learner)
 
-    def _training(self, sample: Sample, seed: int) -> Training:
-        training = outcome_training(sample, self.folds, seed)
-        if self.shuffle:
-            return training
-        dealt = Folds(training.folds, seed, np.arange(sample.units) * training.folds // sample.units)
-        return replace(training, fold=dealt[training.unit], dealt=dealt)
-
     def _fit_outcome(self, sample: Sample, run: Run) -> CrossFit:
-        return CrossFit.fit(as_learner(self.learner), self._training(sample, run.seed), self.folds, run.progress)
+        crossfitting = CrossFitting.deal(sample, self.folds, run.seed, shuffle=self.shuffle)
+        return crossfitting.fit_outcome(sample, as_learner(self.learner), run.progress)
 
-    def _score(
-        self, sample: Sample, outcome: CrossFit, transform: Transform, bandwidth: float, seed: int
-    ) -> KernelScore:
-        transformed = sample.transformed(transform)
-        training = self._training(transformed, seed)
-        density = DENSITIES[self._density](transformed, training, self._density_learner(), self.folds, bandwidth)
+    def _score(self, sample: Sample, outcome: CrossFit, transform: Transform, bandwidth: float) -> KernelScore:
+        kernel = Kernel(sample, self._density_learner(), outcome.crossfitting, transform, bandwidth)
+        density, dose_model = DENSITIES[self._density](kernel)
         own = sample.chunks.stack(outcome.predict) if self.residuals == "own" else None
-        return KernelScore(sample, outcome, own, transform, density, bandwidth, self.guard)
+        return KernelScore(sample, outcome, own, transform, density, bandwidth, self.guard, dose_model)
 
     def _curve(self, transform: Transform, bandwidth: float, seed: int, sample: Sample) -> CurveFunction:
-        score = self._score(sample, self._fit_outcome(sample, Run(seed)), transform, bandwidth, seed)
+        score = self._score(sample, self._fit_outcome(sample, Run(seed)), transform, bandwidth)
         return score.differenced(score.values)
 
-    def _bandwidth(self, sample: Sample, outcome: CrossFit, transform: Transform, seed: int) -> float:
+    def _bandwidth(self, sample: Sample, outcome: CrossFit, transform: Transform) -> float:
         """In standard deviations of the transformed dose."""
         if not isinstance(self.bandwidth, str):
             return self.bandwidth / float(transform.scale.sd)
@@ -166,7 +153,7 @@ class ColangeloLee(Method, name="dml"):
             return self.c * rule
         # Bias and variance are pooled over the doses before their ratio is taken, as the bias can cross zero.
         grid, pilot = sample.treatment.grid, PILOT * rule
-        narrow, wide = (self._score(sample, outcome, transform, width, seed) for width in (pilot, 2 * pilot))
+        narrow, wide = (self._score(sample, outcome, transform, width) for width in (pilot, 2 * pilot))
         bias = (wide.values(grid) - narrow.values(grid)) / (3 * pilot**2)
         variance = pilot * np.sum(narrow.influence(grid) ** 2, axis=0)
         optimal = (variance.mean() / (4 * np.mean(bias**2) + 1e-300)) ** 0.2

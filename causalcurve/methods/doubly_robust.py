@@ -1,4 +1,10 @@
-"""The default: an outcome model, corrected by penalised balancing of its residuals."""
+"""The default: an outcome model g, corrected by its own residuals under balancing weights alpha.
+
+    mu(t) = mean of g(t, X) + alpha(t; T, X) (Y - g(T, X))
+
+alpha is the Riesz representer of mu(t), fitted by a ridge regression. Every function of t is held as its coefficients
+on the treatment's basis.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +18,10 @@ from causalcurve.data.sample import Sample
 from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
-from causalcurve.learners import as_learner
-from causalcurve.learners.base import Learner
+from causalcurve.learners import Stack, as_learner
 from causalcurve.methods.base import Method, Run
-from causalcurve.nuisance.crossfit import held_out_residuals
+from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
+from causalcurve.nuisance.learned_dose import ExpectedDose
 from causalcurve.nuisance.scores import BalancingScores, ScoredBlock
 from causalcurve.options import check_whole
 from causalcurve.regression.tensor import BasisCurve, TensorRegression
@@ -57,86 +63,101 @@ class DoublyRobust(Method, name="doubly_robust"):
         return True
 
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
-        learner = as_learner(self.learner)
-        fit, blocks = _Corrected.fit(sample, learner, self.folds, run)
-        dose, correction = fit.scores.dose, fit.correction.leverage_corrected(sample, blocks)
-        balancing = fit.implied_weighting(blocks)
+        nuisance, blocks = self.fit_nuisance(sample, run)
+        mu, basis = mean_score(sample, blocks, nuisance.riesz), sample.treatment.basis
+
+        # Intervals rest on the weights that g and the correction apply between them; tests, on those with no penalty.
+        riesz, joint = nuisance.riesz.leverage_corrected(sample, blocks), joint_riesz(nuisance.riesz, blocks)
         # Where the expected dose all but fixes the dose, their effects cannot be told apart, and intervals must say so.
-        implied = balancing.shrunk(lines=False)
-        free = implied.unpenalised()
+        for_intervals = joint.shrunk(lines=False)
+        for_tests = for_intervals.unpenalised()
 
         def influence(block: ScoredBlock) -> tuple[Array, Array]:
-            own_curve = block.curves + correction.curves(block) - fit.coefficients
-            residuals = correction.residuals(block, len(sample))[:, None]
-            values = np.hstack([own_curve + weighting.balancing(block) * residuals for weighting in (implied, free)])
+            """g(t, X) - mu(t) + alpha(t; T, X) e, with g corrected and e its residual, corrected for leverage."""
+            own, residual = block.curves + riesz.curves(block) - mu, riesz.residuals(block)[:, None]
+            values = np.hstack([own + alpha.weights(block) * residual for alpha in (for_intervals, for_tests)])
             return block.rows.unit, values * (block.rows.weight / len(sample))[:, None]
 
-        root, free_root = np.hsplit(influence_root(sample, blocks, influence), 2)
-        free_curve = fit.coefficients + free.averaging @ (free.coefficients - correction.coefficients)
-
-        def weigh(block: ScoredBlock) -> Array:
-            return np.maximum(balancing.balancing(block)[:, 0], 0)
-
-        if sample.rows.in_memory:  # the blocks may be at hand
-            weighted = replace(sample, rows=replace(sample.rows, balancing=blocks.stack(weigh)))
-        else:
-            weighted = sample.assign(balancing=lambda rows: weigh(fit.scores.block(fit.scores.predict(rows))))
-        estimate = FittedCurve(
-            curve=fit.curve,
-            influence=BasisCurve(dose, root),
-            bias=BasisCurve(dose, implied.bias_root()),
-            refit=partial(refit_each, partial(_curve, learner, self.folds, run.seed)),
+        root, test_root = np.hsplit(influence_root(sample, blocks, influence), 2)
+        df_resid = sample.df_resid(for_intervals.glm.edf)
+        tested = BasisCurve(basis, mu + for_tests.average - riesz.average), BasisCurve(basis, test_root)
+        return FittedCurve(
+            curve=BasisCurve(basis, mu),
+            influence=BasisCurve(basis, root),
+            bias=BasisCurve(basis, for_intervals.bias_root()),
+            unpenalised=partial(FittedCurve, *tested, df_resid=df_resid),
+            refit=partial(refit_each, partial(self._curve, Run(run.seed))),
             resampling=Resampling(batch=2),
-            df_resid=sample.df_resid(implied.parameters),
-            link=fit.scores.family,
-            mass_points=dose.mass_points,
-            weighted=weighted,
-            model=fit.individual_curves,
-            facts={"Outcome model": fit.scores.outcome.describe(self.learner)},
-            residuals=partial(held_out_residuals, learner, run.seed, (sample, fit.scores.outcome)),
+            df_resid=df_resid,
+            link=nuisance.scores.family,
+            mass_points=basis.mass_points,
+            weighted=_weighted(sample, blocks, nuisance.scores, joint),
+            model=nuisance.individual_curves,
+            outcome_model=nuisance.outcome,
+            dose_model=nuisance.dose,
+            facts={"Outcome model": nuisance.outcome.describe(self.learner)},
         )
-        shapes = BasisCurve(dose, free_curve), BasisCurve(dose, free_root)
-        return replace(estimate, unpenalised=partial(FittedCurve, *shapes, estimate.refit, estimate.df_resid))
 
+    def fit_nuisance(self, sample: Sample, run: Run) -> tuple["Nuisance", Chunks[ScoredBlock]]:
+        crossfitting, learner = CrossFitting.deal(sample, self.folds, run.seed), as_learner(self.learner)
+        training = replace(sample, rows=sample.collect(learner.most_rows))  # read once, for both models
+        outcome = crossfitting.fit_outcome(training, learner, run.progress)
+        dose = ExpectedDose.fit(training, Stack(), crossfitting)
+        scores = BalancingScores(sample, outcome, dose)
+        blocks = scores.blocks(sample)
+        return Nuisance(outcome, dose, scores, fit_riesz(sample, scores, blocks)), blocks
 
-def _curve(learner: Learner, folds: int, seed: int, sample: Sample) -> CurveFunction:
-    return _Corrected.fit(sample, learner, folds, Run(seed))[0].curve
+    def _curve(self, run: Run, sample: Sample) -> CurveFunction:
+        nuisance, blocks = self.fit_nuisance(sample, run)
+        return BasisCurve(sample.treatment.basis, mean_score(sample, blocks, nuisance.riesz))
 
 
 @dataclass(frozen=True, eq=False)
-class _Corrected:
+class Nuisance:
+    outcome: CrossFit
+    dose: ExpectedDose
     scores: BalancingScores
-    correction: TensorRegression
-    coefficients: Array
-
-    @classmethod
-    def fit(cls, sample: Sample, learner: Learner, folds: int, run: Run) -> tuple["_Corrected", Chunks[ScoredBlock]]:
-        scores = BalancingScores(sample, learner, folds, run.seed, run.progress)
-        predicted = sample.chunks.map(scores.predict, cells=len(sample) * scores.dose.size)
-        blocks = predicted.map(scores.block, cells=len(sample) * len(scores.surface.cells[0]))
-        correction = TensorRegression.fit(sample, scores.surface, blocks).shrunk()
-        plug_in = blocks.total(lambda block: block.rows.weight @ block.curves) / len(sample)
-        return cls(scores, correction, plug_in + correction.averaging @ correction.coefficients), blocks
-
-    @property
-    def curve(self) -> CurveFunction:
-        return BasisCurve(self.scores.dose, self.coefficients)
-
-    def implied_weighting(self, blocks: Chunks[ScoredBlock]) -> TensorRegression:
-        """The weights that the outcome model and the correction apply between them.
-
-        The residuals show nothing of what the outcome model fitted, though it is uncertain. So the prior is learned
-        again, with the model's own surface over the scores put back.
-        """
-
-        def sums(block: ScoredBlock) -> tuple[Array, Array]:
-            basis, weight = block.score_basis, block.rows.weight
-            return weighted_gram(basis, weight), (basis.T * weight) @ block.linked_curves
-
-        gram, cross = blocks.total(sums)
-        fitted = np.linalg.lstsq(gram, cross, rcond=1e-10)[0].T[self.scores.surface.cells]
-        return self.correction.learned(self.correction.moments + self.correction.gram @ fitted)
+    riesz: TensorRegression
 
     def individual_curves(self, covariates: Array, at: Array) -> Array:
         block = self.scores.new_rows(covariates)
-        return BasisCurve(self.scores.dose, block.curves + self.correction.curves(block))(at, 0)
+        return BasisCurve(self.scores.dose, block.curves + self.riesz.curves(block))(at, 0)
+
+
+def mean_score(sample: Sample, blocks: Chunks[ScoredBlock], riesz: TensorRegression) -> Array:
+    def score(block: ScoredBlock) -> Array:
+        g, alpha, residual = block.curves, riesz.weights(block), block.target[:, None]
+        return g + alpha * residual
+
+    return blocks.total(lambda block: block.rows.weight @ score(block)) / len(sample)
+
+
+def fit_riesz(sample: Sample, scores: BalancingScores, blocks: Chunks[ScoredBlock]) -> TensorRegression:
+    """The weights that minimise mean alpha² + d'Vd, for their imbalance d and a prior variance V.
+
+    They are those of a ridge regression of g's residuals on the dose and the scores, which also learns V.
+    """
+    return TensorRegression.fit(sample, scores.basis, blocks).shrunk()
+
+
+def joint_riesz(riesz: TensorRegression, blocks: Chunks[ScoredBlock]) -> TensorRegression:
+    """The residuals show nothing of what g fitted, though it is uncertain. So V is learned again, with g put back."""
+
+    def sums(block: ScoredBlock) -> tuple[Array, Array]:
+        basis, weight = block.score_basis, block.rows.weight
+        return weighted_gram(basis, weight), (basis.T * weight) @ block.linked_curves
+
+    gram, cross = blocks.total(sums)
+    g = np.linalg.lstsq(gram, cross, rcond=1e-10)[0].T[riesz.basis.cells]
+    return riesz.learned(riesz.glm.moments + riesz.glm.gram @ g)
+
+
+def _weighted(sample: Sample, blocks: Chunks[ScoredBlock], scores: BalancingScores, riesz: TensorRegression) -> Sample:
+    """For diagnostics: with the weights for the curve's mean over the doses, and none negative."""
+
+    def weigh(block: ScoredBlock) -> Array:
+        return np.maximum(riesz.weights(block)[:, 0], 0)
+
+    if sample.rows.in_memory:  # the blocks may be at hand
+        return replace(sample, rows=replace(sample.rows, balancing=blocks.stack(weigh)))
+    return sample.assign(balancing=lambda rows: weigh(scores.block(rows)))

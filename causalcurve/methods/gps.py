@@ -17,9 +17,9 @@ from causalcurve.inference.resampling import refit_each
 from causalcurve.methods.base import Method, Run
 from causalcurve.nuisance.block_balance import block_balance
 from causalcurve.nuisance.dose_choice import Fitter, check_dose_model, fit_dose_model, is_learned
-from causalcurve.nuisance.dose_model import DoseModel
+from causalcurve.nuisance.dose_model import DoseDensity
 from causalcurve.options import check_choice
-from causalcurve.regression.tensor import BasisCurve, Block, TensorBasis, TensorRegression
+from causalcurve.regression.tensor import BasisCurve, TensorBasis, TensorBlock, TensorRegression
 
 NUDGE = 1e-6
 
@@ -73,9 +73,10 @@ class HiranoImbens(Method, name="gps"):
             influence=influence,
             bias=bias,
             refit=partial(refit_each, partial(_curve, fitter, self.surface)),
-            df_resid=sample.df_resid(surface.parameters),
+            df_resid=sample.df_resid(surface.edf),
             sampling_only=bias is None,
             mass_points=surface.mass_points,
+            dose_model=model,
             balance=partial(block_balance, sample, model),
             facts={"Dose model": model.name + chosen, "Surface": self.surface},
         )
@@ -86,7 +87,7 @@ def _curve(fitter: Fitter, surface: str, sample: Sample) -> CurveFunction:
 
 
 def _two_stage_root(
-    sample: Sample, chunks: Chunks[Rows], model: DoseModel, influence: Callable[[Rows, Array], Array]
+    sample: Sample, chunks: Chunks[Rows], model: DoseDensity, influence: Callable[[Rows, Array], Array]
 ) -> Array:
     """`influence` takes the rows' dose parameters as known. Its derivative in them carries the first stage's error."""
 
@@ -111,43 +112,43 @@ def _two_stage_root(
 class _Spline:
     """Given the parameters of its density, a row's dose is independent of its covariates."""
 
-    def __init__(self, sample: Sample, model: DoseModel) -> None:
+    def __init__(self, sample: Sample, model: DoseDensity) -> None:
         self._sample, self._model = sample, model
         self._scores = slice(1 + model.scale_varies)
         scores = sample.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
-        self._surface = TensorBasis(sample.treatment.basis, scores, sample.rows.weight)
-        cells = len(sample) * len(self._surface.cells[0])
+        self._basis = TensorBasis(sample.treatment.basis, scores, sample.rows.weight)
+        cells = len(sample) * len(self._basis.cells[0])
         blocks = sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
-        self._fit = TensorRegression.fit(sample, self._surface, blocks).leverage_corrected(sample, blocks)
-        self._average = self._fit.averaging @ self._fit.coefficients
-        self.parameters, self.mass_points = self._fit.parameters, self._surface.dose.mass_points
+        self._fit = TensorRegression.fit(sample, self._basis, blocks).leverage_corrected(sample, blocks)
+        self._average = self._fit.average
+        self.edf, self.mass_points = self._fit.glm.edf, self._basis.dose.mass_points
         self.curve = BasisCurve(
-            self._surface.dose, self._average + sample.outcome_scale.centre * np.eye(len(self._average))[0]
+            self._basis.dose, self._average + sample.outcome_scale.centre * np.eye(len(self._average))[0]
         )
 
-    def _block(self, rows: Rows, parameters: Array) -> Block:
-        basis = self._surface.score_basis(parameters[:, self._scores])
-        return Block(
-            rows, rows.outcome - self._sample.outcome_scale.centre, basis, self._surface.features(rows.dose, basis)
+    def _block(self, rows: Rows, parameters: Array) -> TensorBlock:
+        basis = self._basis.score_basis(parameters[:, self._scores])
+        return TensorBlock(
+            rows, rows.outcome - self._sample.outcome_scale.centre, basis, self._basis.features(rows.dose, basis)
         )
 
     def _influence(self, rows: Rows, parameters: Array) -> Array:
         fit, block, size = self._fit, self._block(rows, parameters), len(self._sample)
-        values = fit.curves(block) - self._average + fit.balancing(block) * fit.residuals(block, size)[:, None]
+        values = fit.curves(block) - self._average + fit.weights(block) * fit.residuals(block)[:, None]
         return values * (rows.weight / size)[:, None]
 
     def uncertainty(self) -> tuple[CurveFunction, CurveFunction]:
         root = _two_stage_root(self._sample, self._sample.chunks, self._model, self._influence)
-        return BasisCurve(self._surface.dose, root), BasisCurve(self._surface.dose, self._fit.bias_root())
+        return BasisCurve(self._basis.dose, root), BasisCurve(self._basis.dose, self._fit.bias_root())
 
 
 class _Quadratic:
     """The curve at a dose takes each row's density at that dose, and not at the row's own."""
 
-    parameters = 6
+    edf = 6
     mass_points = np.empty(0)
 
-    def __init__(self, sample: Sample, model: DoseModel) -> None:
+    def __init__(self, sample: Sample, model: DoseDensity) -> None:
         self._sample, self._model = sample, model
         total = sample.chunks.total(lambda rows: model.score(rows.dose[:, None], rows, model.parameters(rows)).sum())
         self._typical = total / len(sample)

@@ -20,7 +20,7 @@ from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
-from causalcurve.nuisance.crossfit import CrossFit, held_out_residuals, outcome_training
+from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.options import check_whole
 
 MANY_CELLS = 100_000
@@ -73,13 +73,13 @@ class PlugIn(Method, name="plugin"):
             mass_points=sample.treatment.mass_points if isinstance(as_learner(self.learner), Stack) else np.empty(0),
             sampling_only=True,
             model=outcome.average,
-            residuals=partial(held_out_residuals, as_learner(self.learner), run.seed, (sample, outcome)),
+            outcome_model=outcome,
             facts={"Outcome model": outcome.describe(self.learner)},
         )
 
     def _fit(self, sample: Sample, run: Run) -> CrossFit:
-        return CrossFit.fit(
-            as_learner(self.learner), outcome_training(sample, self.folds, run.seed), self.folds, run.progress
+        return CrossFitting.deal(sample, self.folds, run.seed).fit_outcome(
+            sample, as_learner(self.learner), run.progress
         )
 
     def _curve(self, run: Run, sample: Sample) -> CurveFunction:

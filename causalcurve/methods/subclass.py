@@ -15,6 +15,7 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.inference.fitted import CurveFunction, FittedCurve
 from causalcurve.inference.resampling import refit_each
 from causalcurve.methods.base import Method, Run
+from causalcurve.nuisance.dose_model import Normal
 from causalcurve.options import check_whole
 
 
@@ -53,13 +54,14 @@ class Subclassification(Method, name="subclass"):
         basis = _Polynomial(
             sample.treatment.symmetrising, sample.treatment.mass_points, min(self.degree, len(sample.doses.values) - 1)
         )
-        curve = partial(self._curve, LinearDesign.from_sample(sample), basis)
+        curve = partial(self._curve, design := LinearDesign.from_sample(sample), basis)
         return FittedCurve(
             curve=curve(sample),
             influence=None,
             refit=partial(refit_each, curve),
             df_resid=sample.df_resid(self.classes * (self.degree + 2)),
             mass_points=basis.mass_points,
+            dose_model=Normal.fit(sample, design, basis.transform),
             sampling_only=True,
             facts={
                 "Classes": f"{self.classes}, with polynomials of degree {self.degree} in the {basis.transform.name}"
@@ -67,8 +69,7 @@ class Subclassification(Method, name="subclass"):
         )
 
     def _curve(self, design: LinearDesign, basis: "_Polynomial", sample: Sample) -> CurveFunction:
-        slopes, rows = design.regress(sample, basis.transform)[0], sample.rows
-        index = sample.chunks.stack(lambda part: design(part.covariates) @ slopes)
+        index, rows = sample.chunks.stack(Normal.fit(sample, design, basis.transform).location), sample.rows
         member = (
             Distribution.from_values(index, rows.weight)
             .quantile(np.arange(1, self.classes) / self.classes)

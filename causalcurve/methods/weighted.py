@@ -48,6 +48,7 @@ class WeightingMethod(Method):
             refit=partial(_refit, weighting, smooth.refit),
             resampling=smooth.resampling if weighting.batched else Resampling(),
             weighted=weighted,
+            dose_model=getattr(weighting, "dose_model", None),
             facts=self.describe(sample) | smooth.facts,
         )
 

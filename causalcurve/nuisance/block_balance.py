@@ -7,13 +7,13 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.distribution import Distribution
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.nuisance.dose_model import DoseModel
+from causalcurve.nuisance.dose_model import DoseDensity
 
 GROUPS = 3
 BLOCKS = 5
 
 
-def block_balance(sample: Sample, model: DoseModel) -> pd.DataFrame:
+def block_balance(sample: Sample, model: DoseDensity) -> pd.DataFrame:
     """For each dose group and covariate, the t statistic of the group against the rest, before and within blocks."""
     rows, tables = sample.rows, []
     group = np.searchsorted(sample.doses.quantile(np.arange(1, GROUPS) / GROUPS), rows.dose)

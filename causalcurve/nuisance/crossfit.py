@@ -7,7 +7,6 @@ from functools import reduce
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.family import Family
 from causalcurve.core.keyed import Folds
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
@@ -15,32 +14,47 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.progress import progress_bar
 
-INNER_FOLDS = 5
+INNER_FOLDS = 5  # for a learner's own tuning, where there is no cross-fitting
 
 
-def outcome_training(sample: Sample, folds: int, seed: int, most: int | None = None) -> Training:
-    """Without cross-fitting, learners still get folds, for their own tuning."""
-    rows, dealt = sample.collect(most), sample.folds(min(INNER_FOLDS if folds == 1 else folds, sample.units), seed)
-    columns = rows.dose, rows.covariates.dense(), rows.outcome, rows.weight, rows.unit
-    return Training(*columns, dealt[rows.unit], sample.family, seed, dealt, sample.treatment.mass_points)
+@dataclass(frozen=True, eq=False)
+class CrossFitting:
+    """A method's folds, which all its nuisance models share."""
 
+    folds: Folds
+    held_out: bool = True
 
-def dose_training(training: Training, target: Array | None = None) -> Training:
-    """The regression of the dose, or of a function of it, on the covariates."""
-    return replace(training, dose=None, target=np.asarray(training.dose if target is None else target), family=Family())
+    @classmethod
+    def deal(cls, sample: Sample, count: int, seed: int, *, shuffle: bool = True) -> "CrossFitting":
+        """Unless shuffled, folds are consecutive runs of units."""
+        held_out, units = count > 1, sample.units
+        count = min(count if held_out else INNER_FOLDS, units)
+        if not shuffle:
+            return cls(Folds(count, seed, np.arange(units) * count // units), held_out)
+        return cls(sample.folds(count, seed), held_out)
+
+    def training(self, sample: Sample, learner: Learner) -> Training:
+        """Of the outcome."""
+        rows = sample.collect(learner.most_rows)
+        columns = rows.dose, rows.covariates.dense(), rows.outcome, rows.weight, rows.unit
+        return Training(*columns, self.folds[rows.unit], sample.family, self.folds.seed, sample.treatment.mass_points)
+
+    def fit(self, learner: Learner, training: Training, progress: bool = False) -> "CrossFit":
+        if not self.held_out:
+            return CrossFit(learner, self, [learner.fit(training)])
+        with progress_bar(training.folds, "Cross-fitting", progress) as bar:
+            return CrossFit(learner, self, learner.cross_fit(training, bar.update))
+
+    def fit_outcome(self, sample: Sample, learner: Learner, progress: bool = False) -> "CrossFit":
+        """g(t, x) = E[Y | t, x]."""
+        return self.fit(learner, self.training(sample, learner), progress)
 
 
 @dataclass(frozen=True, eq=False)
 class CrossFit:
+    learner: Learner
+    crossfitting: CrossFitting
     models: Sequence[Model]
-    folds: Folds | None  # None without cross-fitting
-
-    @classmethod
-    def fit(cls, learner: Learner, training: Training, folds: int, progress: bool = False) -> "CrossFit":
-        if folds == 1:
-            return cls([learner.fit(training)], None)
-        with progress_bar(training.folds, "Cross-fitting", progress) as bar:
-            return cls(learner.cross_fit(training, bar.update), training.dealt)
 
     @property
     def smooth(self) -> bool:
@@ -49,7 +63,7 @@ class CrossFit:
     def describe(self, learner: object) -> str:
         """`learner` is as the user gave it."""
         name = learner if isinstance(learner, str) else type(learner).__name__
-        folds = [f"cross-fitted in {len(self.models)} folds"] * (len(self.models) > 1)
+        folds = [f"cross-fitted in {len(self.models)} folds"] if self.crossfitting.held_out else []
         return ", ".join([name, *self.models[0].choices(), *folds])
 
     def predict(self, rows: Rows, *, with_dose: bool = True) -> Array:
@@ -68,19 +82,18 @@ class CrossFit:
         return read(whole) if whole else reduce(np.add, map(read, self.models)) / len(self.models)
 
     def each(self, rows: Rows, read: Callable[[Model, Rows], Array]) -> Array:
-        fold = self.folds[rows.unit] if self.folds else np.zeros(len(rows), dtype=int)
-        parts = [read(self.models[number], rows[fold == number] if self.folds else rows) for number in np.unique(fold)]
+        held_out = self.crossfitting.held_out
+        fold = self.crossfitting.folds[rows.unit] if held_out else np.zeros(len(rows), dtype=int)
+        parts = [read(self.models[number], rows[fold == number] if held_out else rows) for number in np.unique(fold)]
         values = np.empty((len(rows), *parts[0].shape[1:]))
         values[np.argsort(fold, kind="stable")] = np.concatenate(parts)
         if not np.isfinite(values).all():
             raise CausalCurveError("The learner predicted values that are not finite. Try another learner.")
         return values
 
-
-def held_out_residuals(learner: Learner, seed: int, fitted: tuple[Sample, CrossFit], sample: Sample) -> Array:
-    """`FittedCurve.residuals`. The `fitted` models serve for their own sample, if they were cross-fitted."""
-    own, outcome = fitted
-    if sample.rows.covariates is not own.rows.covariates or len(outcome.models) == 1:
-        folds = max(len(outcome.models), INNER_FOLDS)
-        outcome = CrossFit.fit(learner, outcome_training(sample, folds, seed), folds)
-    return sample.chunks.stack(lambda rows: rows.outcome - outcome.predict(rows))
+    def residual_variance(self, sample: Sample, *, refit: bool) -> float:
+        """Out of fold. With `refit`, the sample may have other covariates than the fit's."""
+        outcome = self
+        if refit or not self.crossfitting.held_out:
+            outcome = replace(self.crossfitting, held_out=True).fit_outcome(sample, self.learner)
+        return sample.chunks.total(lambda rows: rows.weight @ (rows.outcome - outcome.predict(rows)) ** 2) / len(sample)

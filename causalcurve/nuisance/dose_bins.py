@@ -6,11 +6,9 @@ import numpy as np
 from scipy import special
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.threads import one_thread
-from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
+from causalcurve.nuisance.learned_dose import ExpectedDose
 
-FOLDS = 4
 RIDGE = 0.01  # on the logit's slopes, in units of one row's log likelihood
 CONFOUNDED_ROWS = 500
 CONFOUNDER_NODES = 31
@@ -23,16 +21,16 @@ class DoseBins:
     unexplained: float  # the residual variance of the dose's normal scores
 
     @classmethod
-    def fit(cls, sample: Sample, rows: Rows, bins: Array, seed: int) -> "DoseBins":
-        """`bins` holds each row's own, numbered in order from 0."""
-        doses = sample.doses
+    def fit(cls, sample: Sample, bins: Array, dose_model: ExpectedDose | None) -> "DoseBins":
+        """`bins` holds each row's own, numbered in order from 0. The dose's location and scale stand in for X."""
+        rows, doses = sample.rows, sample.doses
+        location, scale = dose_model.location_and_scale(sample) if dose_model else np.zeros((2, len(rows)))
         rank = (doses.cumulative - doses.mass / doses.mass.sum() / 2)[np.searchsorted(doses.values, rows.dose)]
-        dose = special.ndtri(rank).round(8)  # rounded, so that a change of units cannot move a tree's splits
-        dose -= np.average(dose, weights=rows.weight)
-        scores = _dose_scores(sample, rows, dose, seed) if sample.terms else np.zeros((len(rows), 1))
-        order = np.argsort(scores[:, 0], kind="stable")
-        unexplained = float(np.average((dose - scores[:, 0]) ** 2, weights=rows.weight))
-        return cls(_multinomial_logit(scores, bins, rows.weight)[order], rows.weight[order], unexplained)
+        gram = weighted_gram(np.column_stack([np.vander(location, 3), special.ndtri(rank)]), rows.weight / len(rows))
+        unexplained = gram[-1, -1] - gram[-1, :-1] @ np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]
+        chance = _multinomial_logit(np.column_stack([location, location**2, scale]), bins, rows.weight)
+        order = np.argsort(location, kind="stable")
+        return cls(chance[order], rows.weight[order], float(unexplained))
 
     def mean_square_weights(self, dose_r2: float = 0) -> Array:
         """E[w^2] in each bin, which is the whole population's mean of P(bin) / P(bin | X).
@@ -56,40 +54,6 @@ class DoseBins:
         given_both = np.diff(below, axis=1, prepend=0, append=1)
         growth = 1 / np.maximum(given_both / chance[..., None], least) @ (mass / mass.sum())
         return squares * np.sum(np.add.reduceat(terms, starts) * growth, axis=0)
-
-
-def _dose_scores(sample: Sample, rows: Rows, dose: Array, seed: int) -> Array:
-    """Out-of-fold predictions of the dose's location and spread, which stand in for the covariates."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-    from sklearn.linear_model import RidgeCV
-
-    fold = sample.folds(min(FOLDS, sample.units), seed)[rows.unit]
-    covariates = rows.covariates.scaled(sample.covariate_scale).round(6)
-    ridge = RidgeCV(alphas=np.logspace(-1, 5, 13))
-    trees = HistGradientBoostingRegressor(
-        max_iter=60, max_depth=3, learning_rate=0.12, max_bins=63, early_stopping=False, random_state=seed % 2**32
-    )
-
-    def held_out(target: Array) -> Array:
-        predictions = np.empty((len(rows), 2))
-        for held in (fold == number for number in np.unique(fold)):
-            train, weight = covariates[~held], rows.weight[~held]
-            line = ridge.fit(train, target[~held], weight).predict(covariates)
-            predictions[held, 0] = line[held]
-            with one_thread("openmp"):
-                # Any weights, even equal ones, make scikit-learn's binning many times slower.
-                trees.fit(train, (target - line)[~held].round(8), weight if np.ptp(weight) else None)
-                predictions[held, 1] = trees.predict(covariates[held])
-        return predictions
-
-    def blend(predictions: Array, target: Array) -> Array:
-        centred = predictions - np.average(predictions, axis=0, weights=rows.weight)
-        slopes = np.linalg.lstsq(weighted_gram(centred, rows.weight), (rows.weight * target) @ centred)[0]
-        return centred @ np.maximum(slopes, 0)
-
-    location = blend(held_out(dose), dose)
-    distance = np.abs(dose - location)
-    return np.column_stack([location, location**2, blend(held_out(distance), distance)])
 
 
 def _multinomial_logit(scores: Array, bins: Array, weight: Array) -> Array:

@@ -12,16 +12,19 @@ from causalcurve.data.linear import LinearDesign
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners import LEARNERS, as_learner
-from causalcurve.nuisance.dose_model import FOLDS, DoseModel, Gamma, Known, LocationScale, Normal
+from causalcurve.nuisance.crossfit import CrossFitting
+from causalcurve.nuisance.dose_model import DoseDensity, Gamma, Known, Normal
+from causalcurve.nuisance.learned_dose import LocationScale
 from causalcurve.options import check_choice
 
+FOLDS = 5  # as in double machine learning
 JUDGING_ROWS = 20_000
 
-Fitter = Callable[[Sample], DoseModel]
+Fitter = Callable[[Sample], DoseDensity]
 
-_PARAMETRIC: dict[str, Callable[..., DoseModel]] = {
+_PARAMETRIC: dict[str, Callable[..., DoseDensity]] = {
     "normal": Normal.fit,
-    "lognormal": partial(Normal.fit, logged=True),
+    "lognormal": Normal.fit_log,
     "gamma": Gamma.fit,
 }
 
@@ -45,7 +48,7 @@ def _is_density(given: Any) -> bool:
     return callable(given) and not hasattr(given, "fit")
 
 
-def fit_dose_model(given: Any, sample: Sample, seed: int) -> tuple[DoseModel, Fitter]:
+def fit_dose_model(given: Any, sample: Sample, seed: int) -> tuple[DoseDensity, Fitter]:
     """The model, and how to refit it."""
     fitter: Fitter
     if sample.treatment.original and not is_learned(given) and given != "normal":
@@ -53,7 +56,9 @@ def fit_dose_model(given: Any, sample: Sample, seed: int) -> tuple[DoseModel, Fi
     if _is_density(given):
         fitter = partial(Known, given)
     elif not isinstance(given, str) or given in LEARNERS:
-        fitter = partial(LocationScale.fit, learner=as_learner(given), seed=seed)
+        fitter = partial(
+            LocationScale.fit, learner=as_learner(given), crossfitting=CrossFitting.deal(sample, FOLDS, seed)
+        )
     elif given == "auto":
         return _best(sample, seed)
     else:
@@ -61,9 +66,9 @@ def fit_dose_model(given: Any, sample: Sample, seed: int) -> tuple[DoseModel, Fi
     return fitter(sample), fitter
 
 
-def _best(sample: Sample, seed: int) -> tuple[DoseModel, Fitter]:
+def _best(sample: Sample, seed: int) -> tuple[DoseDensity, Fitter]:
     rows = sample.collect(JUDGING_ROWS)
-    fold = sample.folds(FOLDS, seed)[rows.unit]
+    fold = CrossFitting.deal(sample, FOLDS, seed).folds[rows.unit]
     fitters: dict[float, Fitter] = {}
     # Far from zero, a dose's log is linear in it, and the skewed models are the normal one with rounding errors.
     names = _PARAMETRIC if sample.dose_scale.sd > 0.01 * sample.dose_scale.centre else ["normal"]

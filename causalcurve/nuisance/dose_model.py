@@ -1,4 +1,4 @@
-"""Fitted dose models. Each gives every row two parameters, a location and a log spread, that fix its density."""
+"""Models of the dose given the covariates, which weights, scores and diagnostics all take from here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from causalcurve.core.arrays import Array, Matrix, dense, scale_rows, side_by_side, weighted_gram
-from causalcurve.core.distribution import Distribution
 from causalcurve.core.process import warnings_filtered
 from causalcurve.data.linear import LinearDesign
 from causalcurve.data.rows import Rows
@@ -16,14 +15,17 @@ from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.inference.influence import EstimatingEquations
-from causalcurve.learners.base import Learner
-from causalcurve.nuisance.crossfit import CrossFit, dose_training, outcome_training
-
-FOLDS = 5
-DENSITY_NODES = 2048
 
 
 class DoseModel(ABC):
+    @abstractmethod
+    def location(self, rows: Rows) -> Array:
+        """Each row's expected dose, on the model's own scale."""
+
+
+class DoseDensity(DoseModel):
+    """Each row has two parameters, a location and a log scale, that fix the density of its dose."""
+
     name: str
     scale_varies = False
 
@@ -34,12 +36,15 @@ class DoseModel(ABC):
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         """A row for each row. `dose` is one column of the rows' own doses, or one row of doses for them all."""
 
+    def location(self, rows: Rows) -> Array:
+        return self.parameters(rows)[:, 0]
+
     def score(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         """What Hirano and Imbens regress on."""
         return self.density(dose, rows, parameters)
 
     def estimating_equations(self, rows: Rows) -> EstimatingEquations | None:
-        """The gradient here is d location / d coefficients. The last equation is that of a common log spread."""
+        """The gradient here is d location / d coefficients. The last equation is that of a common log scale."""
         return None
 
     def log_likelihood(self, rows: Rows) -> Array:
@@ -54,7 +59,7 @@ def _require_positive(sample: Sample, name: str) -> None:
         )
 
 
-def _estimating_equations(
+def regression_equations(
     design: Matrix,
     rows: Rows,
     score: Array,
@@ -74,7 +79,7 @@ def _estimating_equations(
 
 
 @dataclass(frozen=True, eq=False)
-class _Linear(DoseModel):
+class _Linear(DoseDensity):
     design: LinearDesign
     coefficients: Array
     log_scale: float
@@ -86,16 +91,31 @@ class _Linear(DoseModel):
 @dataclass(frozen=True, eq=False)
 class Normal(_Linear):
     transform: Transform
-    name: str
+    moments: Array  # of the transformed dose: its mean, its variance, and its residuals' mean square
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "normal" if self.transform.is_identity else "log-normal"
 
     @classmethod
-    def fit(cls, sample: Sample, design: LinearDesign, logged: bool = False) -> "Normal":
-        if logged:
-            _require_positive(sample, "log-normal")
-        transform = Transform.log(sample.doses).standardised(sample.doses) if logged else sample.treatment.identity
-        coefficients, (_, _, variance) = design.regress(sample, transform)
-        log_scale = np.log(variance * sample.repeats / (sample.repeats - design.size)) / 2
-        return cls(design, coefficients, log_scale, transform, "log-normal" if logged else "normal")
+    def fit(cls, sample: Sample, design: LinearDesign, transform: Transform | None = None) -> "Normal":
+        """By least squares, with the unbiased variance."""
+        modelled = transform or sample.treatment.identity
+        gram = sample.chunks.total(
+            lambda rows: weighted_gram(side_by_side(design(rows.covariates), modelled(rows.dose)), rows.weight)
+        )
+        gram /= gram[0, 0]
+        # The ridge is for part of a sample, which may lack a level.
+        coefficients = np.linalg.solve(gram[:-1, :-1] + 1e-14 * np.eye(design.size), gram[:-1, -1])
+        mean, square = gram[[0, -1], -1]
+        left = max(square - coefficients @ gram[:-1, -1], 1e-16)
+        log_scale = np.log(left * sample.repeats / max(sample.repeats - design.size, 1)) / 2
+        return cls(design, coefficients, log_scale, modelled, np.array([mean, square - mean**2, left]))
+
+    @classmethod
+    def fit_log(cls, sample: Sample, design: LinearDesign) -> "Normal":
+        _require_positive(sample, "log-normal")
+        return cls.fit(sample, design, Transform.log(sample.doses).standardised(sample.doses))
 
     def _standard(self, dose: Array, parameters: Array) -> Array:
         standard = self.transform(dose) - parameters[:, :1]
@@ -116,12 +136,12 @@ class Normal(_Linear):
     def estimating_equations(self, rows: Rows) -> EstimatingEquations:
         residual = self._standard(rows.dose[:, None], self.parameters(rows))[:, 0]
         information = np.full(len(rows), np.exp(-self.log_scale))
-        return _estimating_equations(self.design(rows.covariates), rows, residual, information, residual**2 - 1, 2)
+        return regression_equations(self.design(rows.covariates), rows, residual, information, residual**2 - 1, 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Gamma(_Linear):
-    """The location is the log of the mean, and the spread is the shape."""
+    """The location is the log of the mean, and the scale is the shape."""
 
     name = "gamma"
 
@@ -159,71 +179,12 @@ class Gamma(_Linear):
         ratio, shape = rows.dose / np.exp(self.parameters(rows)[:, 0]), np.exp(self.log_scale)
         score = self.log_scale + 1 - special.digamma(shape) + np.log(ratio) - ratio
         information = float(shape * special.polygamma(1, shape) - 1)
-        return _estimating_equations(self.design(rows.covariates), rows, ratio - 1, ratio, score, information)
+        return regression_equations(self.design(rows.covariates), rows, ratio - 1, ratio, score, information)
 
 
 @dataclass(frozen=True, eq=False)
-class LocationScale(DoseModel):
-    """A cross-fitted mean and spread, and a kernel density of the standardised residuals."""
-
-    scale_varies = True
-
-    values: Array  # each row's parameters
-    transform: Transform
-    nodes: Array
-    heights: Array
-    design: LinearDesign | None
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "location-scale" + f" for the {self.transform.name}" * (not self.transform.is_identity)
-
-    @classmethod
-    def fit(cls, sample: Sample, learner: Learner, seed: int, *, blur: float = 0) -> "LocationScale":
-        """`blur` is the least bandwidth of the density, in the dose's units at its median."""
-        from scipy.ndimage import gaussian_filter1d
-
-        training, transform = outcome_training(sample, FOLDS, seed), sample.treatment.symmetrising
-        dose, blur = transform(sample.rows.dose), blur * transform.slope(sample.doses.quantile([0.5])).item()
-
-        def held_out(target: Array) -> Array:
-            fit = CrossFit.fit(learner, dose_training(training, target), FOLDS)
-            return sample.chunks.stack(lambda rows: fit.predict(rows, with_dose=False))
-
-        location = held_out(dose)
-        residual = dose - location
-        typical = np.abs(residual).mean()
-        scale = np.maximum(held_out(np.abs(residual)), 0.2 * typical) + 1e-12
-        standard = residual / scale
-        low, lower, upper, high = Distribution.from_values(standard, training.weight).quantile([0, 0.25, 0.75, 1])
-        bandwidth = max(0.7 * max(upper - lower, 0.3) * len(sample) ** -0.2, blur / typical)
-        heights, edges = np.histogram(
-            standard, DENSITY_NODES, (low - 5 * bandwidth, high + 5 * bandwidth), weights=training.weight, density=True
-        )
-        heights = gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]), mode="constant")
-        design = LinearDesign.from_sample(sample) if LinearDesign.fits(sample) else None
-        return cls(np.column_stack([location, np.log(scale)]), transform, (edges[1:] + edges[:-1]) / 2, heights, design)
-
-    def parameters(self, rows: Rows) -> Array:
-        return self.values[rows.position]
-
-    def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
-        scale = np.exp(parameters[:, 1:])
-        standard = (self.transform(dose) - parameters[:, :1]) / scale
-        return np.interp(standard, self.nodes, self.heights) / scale * self.transform.slope(dose)
-
-    def estimating_equations(self, rows: Rows) -> EstimatingEquations | None:
-        """A learner has no equations. It is taken to respond to a row as a ridge regression on the covariates would."""
-        if self.design is None:
-            return None
-        residual = self.transform(rows.dose) - self.parameters(rows)[:, 0]
-        ridge, none = self.design.size * len(rows) / len(self.values), np.zeros(len(rows))
-        return _estimating_equations(self.design(rows.covariates), rows, residual, none + 1, none, 1, ridge)
-
-
-@dataclass(frozen=True, eq=False)
-class Known(DoseModel):
-    """The user's own density. Its mean and spread, found by quadrature, serve as parameters."""
+class Known(DoseDensity):
+    """The user's own density. Its mean and sd, found by quadrature, serve as parameters."""
 
     name = "given density"
     scale_varies = True

@@ -1,6 +1,6 @@
 """Kernel-smoothed densities of the dose, for Colangelo and Lee's score.
 
-Each takes a sample whose dose is standardised, and gives f(t | x) for rows by doses.
+Each gives, for rows by doses, the density of the transformed dose, on which the kernel is.
 """
 
 from collections.abc import Callable
@@ -14,9 +14,11 @@ from scipy.special import ndtr
 from causalcurve.core.arrays import Array
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.learners.base import Learner, Training
-from causalcurve.nuisance.crossfit import CrossFit, dose_training
-from causalcurve.nuisance.dose_model import DoseModel, LocationScale
+from causalcurve.data.transform import Transform
+from causalcurve.learners.base import Learner
+from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
+from causalcurve.nuisance.dose_model import DoseModel
+from causalcurve.nuisance.learned_dose import LocationScale
 
 MOST_ROWS = 50_000
 MOST_COMPONENTS = 12
@@ -28,33 +30,49 @@ EPANECHNIKOV_SD = 5**-0.5
 Density = Callable[[Rows, Array], Array]
 
 
-def location_scale(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:
-    return partial(_model_density, LocationScale.fit(sample, learner, training.seed, blur=EPANECHNIKOV_SD * bandwidth))
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """What a density is fitted from."""
+
+    sample: Sample
+    learner: Learner
+    crossfitting: CrossFitting
+    transform: Transform
+    bandwidth: float  # in the transformed dose
+
+    @property
+    def width(self) -> float:
+        """The bandwidth in the dose's units, at its median."""
+        return self.bandwidth / self.transform.slope(self.sample.doses.quantile([0.5])).item()
 
 
-def _model_density(model: DoseModel, rows: Rows, at: Array) -> Array:
-    return model.density(at[None], rows, model.parameters(rows))
+def location_scale(kernel: Kernel) -> tuple[Density, DoseModel | None]:
+    model = LocationScale.fit(kernel.sample, kernel.learner, kernel.crossfitting, blur=EPANECHNIKOV_SD * kernel.width)
+    return partial(_model_density, model, kernel.transform), model.mean
 
 
-def multigps(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:
+def _model_density(model: LocationScale, transform: Transform, rows: Rows, doses: Array) -> Array:
+    return model.density(doses[None], rows, model.parameters(rows)) / transform.slope(doses)
+
+
+def multigps(kernel: Kernel) -> tuple[Density, DoseModel | None]:
     """Regress a Gaussian kernel at each dose on the covariates."""
-    height = 1 / (bandwidth * np.sqrt(2 * np.pi))
-    fit = _Regressions.fit(sample, training, learner, folds, bandwidth, lambda u: height * np.exp(-(u**2) / 2))
-    return partial(_multigps, fit)
+    height = 1 / (kernel.bandwidth * np.sqrt(2 * np.pi))
+    return partial(_multigps, _Regressions.fit(kernel, lambda u: height * np.exp(-(u**2) / 2)), kernel.transform), None
 
 
-def _multigps(fit: "_Regressions", rows: Rows, at: Array) -> Array:
-    return fit.predict(rows) @ fit.loadings(at).T
+def _multigps(fit: "_Regressions", transform: Transform, rows: Rows, doses: Array) -> Array:
+    return fit.predict(rows) @ fit.loadings(transform(doses)).T
 
 
-def regps(sample: Sample, training: Training, learner: Learner, folds: int, bandwidth: float) -> Density:
+def regps(kernel: Kernel) -> tuple[Density, DoseModel | None]:
     """Regress a smoothed indicator to get the distribution function, whose quantiles' spacing is 1 / f."""
-    return partial(_regps, _Regressions.fit(sample, training, learner, folds, bandwidth, ndtr), bandwidth)
+    return partial(_regps, _Regressions.fit(kernel, ndtr), kernel.transform, kernel.bandwidth), None
 
 
-def _regps(fit: "_Regressions", bandwidth: float, rows: Rows, at: Array) -> Array:
+def _regps(fit: "_Regressions", transform: Transform, bandwidth: float, rows: Rows, doses: Array) -> Array:
     predicted, spacings = fit.predict(rows), []
-    for dose in at:
+    for dose in transform(doses):
         chance = predicted @ fit.loadings(dose + bandwidth * REGPS_STEPS).T
         gap = chance - chance[:, len(REGPS_STEPS) // 2, None]
         above = gap > REGPS_MARGIN
@@ -71,22 +89,15 @@ class _Regressions:
     loadings: Any  # from the fits' predictions, after a constant, to the function at any doses
 
     @classmethod
-    def fit(
-        cls,
-        sample: Sample,
-        training: Training,
-        learner: Learner,
-        folds: int,
-        bandwidth: float,
-        function: Callable[[Array], Array],
-    ) -> "_Regressions":
+    def fit(cls, kernel: Kernel, function: Callable[[Array], Array]) -> "_Regressions":
         from scipy.interpolate import CubicSpline
 
-        step = bandwidth / 2
-        occupied = np.round((sample.doses.quantile(np.linspace(0, 1, 100)) - sample.doses.low) / step)
-        nodes = sample.doses.low + step * np.unique(occupied[:, None] + np.arange(-4, 5))
-        training = training.at_most(MOST_ROWS)
-        targets = function((nodes - np.asarray(training.dose)[:, None]) / bandwidth)
+        learner, transform, step = kernel.learner, kernel.transform, kernel.bandwidth / 2
+        quantiles = transform(kernel.sample.doses.quantile(np.linspace(0, 1, 100)))
+        occupied = np.round((quantiles - quantiles[0]) / step)
+        nodes = quantiles[0] + step * np.unique(occupied[:, None] + np.arange(-4, 5))
+        training = kernel.crossfitting.training(kernel.sample, learner).at_most(MOST_ROWS)
+        targets = function((nodes - transform(np.asarray(training.dose))[:, None]) / kernel.bandwidth)
         mean = targets.mean(axis=0)
         if learner.many_targets:
             directions, columns = np.eye(len(nodes)), [targets - mean]
@@ -96,7 +107,7 @@ class _Regressions:
             count = min(np.searchsorted(np.cumsum(variance), (1 - UNEXPLAINED) * variance.sum()) + 1, MOST_COMPONENTS)
             directions = directions[:, :count] * np.sign(np.arange(len(nodes)) ** 0.5 @ directions[:, :count])
             columns = list(((targets - mean) @ directions).T)
-        fits = [CrossFit.fit(learner, dose_training(training, column), folds) for column in columns]
+        fits = [kernel.crossfitting.fit(learner, training.of_dose(column)) for column in columns]
         return cls(fits, CubicSpline(nodes, np.column_stack([mean, directions])))
 
     def predict(self, rows: Rows) -> Array:

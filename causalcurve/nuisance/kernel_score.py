@@ -15,6 +15,7 @@ from causalcurve.inference.fitted import MOST_PREDICTED, MOST_READ, CurveFunctio
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.leverage import beyond_even_share, hc3
 from causalcurve.nuisance.crossfit import CrossFit
+from causalcurve.nuisance.dose_model import DoseModel
 from causalcurve.nuisance.kernel_density import Density
 
 FEWEST_NEIGHBOURS = 10
@@ -30,6 +31,7 @@ class KernelScore:
     density: Density  # of the transformed dose, as is the bandwidth
     bandwidth: float
     guard: bool
+    dose_model: DoseModel | None
     _means: dict[bytes, Array] = field(default_factory=dict)
 
     @property
@@ -107,7 +109,7 @@ class KernelScore:
             kernel = np.maximum(1 - ((self.transform(rows.dose)[:, None] - at) / width) ** 2, 0) * (0.75 / width)
             for mass_point in mass_points:
                 kernel *= (rows.dose == mass_point)[:, None] == (doses == mass_point)
-            density = self.density(rows, at)
+            density = self.density(rows, doses)
             weights = np.divide(kernel, np.maximum(density, floor), out=np.zeros_like(kernel), where=kernel > 0)
             return np.array([weights, (kernel > 0) & (density < floor)])
 

@@ -1,10 +1,10 @@
 """The size of the Riesz representer of a curve that is smoothed to a spline.
 
 The spline's value at t is z(t)' G^-1 E[z(T) w Y], for the basis z, its Gram matrix G and w = f(T) / f(T | X).
-So the representers' second moments are z(t)' G^-1 E[z z' w^2] G^-1 z(t'): a shape, which any linear map can act on.
+So the representers' second moments are z(t)' G^-1 E[z z' w^2] G^-1 z(t'): a covariance, on which any map can act.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from causalcurve.core.splines import NaturalSpline
 from causalcurve.core.threads import one_thread
 from causalcurve.data.sample import Sample
 from causalcurve.nuisance.dose_bins import DoseBins
+from causalcurve.nuisance.learned_dose import ExpectedDose
 
 MOST_ROWS = 20_000
 MOST_CELLS = 2**23
@@ -23,7 +24,7 @@ FEWEST_KNOTS, MOST_KNOTS = 4, 12
 
 @dataclass(frozen=True, eq=False)
 class Representer:
-    """As a shape, rows whose cross-product is the second moment of the representers."""
+    """As a curve function, rows whose cross-product is the second moment of the representers."""
 
     basis: NaturalSpline
     bins: DoseBins
@@ -31,13 +32,15 @@ class Representer:
     _roots: dict[float, Array] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, sample: Sample, doses: Distribution, basis: NaturalSpline, seed: int) -> "Representer":
-        """`doses` are those over which the curve is smoothed."""
+    def fit(
+        cls, sample: Sample, doses: Distribution, basis: NaturalSpline, dose_model: ExpectedDose | None
+    ) -> "Representer":
+        """`doses` are those over which the curve is smoothed. With no covariates, there is no `dose_model`."""
         rows = sample.collect(min(MOST_ROWS, MOST_CELLS // (len(sample.terms) + 1)))
         starts = _bin_starts(doses, basis.mass_points, len(rows))
         occupied, bins = np.unique(np.searchsorted(starts, rows.dose, side="right"), return_inverse=True)
         with one_thread("blas"):
-            fitted = DoseBins.fit(sample, rows, bins, seed)
+            fitted = DoseBins.fit(replace(sample, rows=rows), bins, dose_model)
         member = np.searchsorted(occupied[:-1], np.searchsorted(starts, doses.values, side="right"))
         share, powers = doses.mass / sample.doses.mass.sum(), basis.powers(doses.values)
         return cls(

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.chunks import Chunks
 from causalcurve.data.covariates import Covariates
 from causalcurve.data.linear import LinearDesign
-from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows
+from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.learners.base import Learner
-from causalcurve.learners.stack.learner import Stack
-from causalcurve.nuisance.crossfit import CrossFit, dose_training, outcome_training
-from causalcurve.regression.tensor import Block, TensorBasis
+from causalcurve.nuisance.crossfit import CrossFit
+from causalcurve.nuisance.dose_model import Normal
+from causalcurve.nuisance.learned_dose import ExpectedDose
+from causalcurve.regression.tensor import TensorBasis, TensorBlock
 
 SCORE_ROWS = 50_000
 MANY_COVARIATES = 0.05  # a row
@@ -22,7 +23,7 @@ Predicted = tuple[Rows, Array, Array]  # rows, their curves and their scores of 
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ScoredBlock(Block):
+class ScoredBlock(TensorBlock):
     """The target is the outcome model's residual. Curves are in the dose's basis."""
 
     curves: Array
@@ -30,56 +31,64 @@ class ScoredBlock(Block):
 
 
 class BalancingScores:
-    def __init__(self, sample: Sample, learner: Learner, folds: int, seed: int, progress: bool) -> None:
-        training = outcome_training(sample, folds, seed, SUBSAMPLE_ROWS if isinstance(learner, Stack) else None)
-        self.outcome = CrossFit.fit(learner, training, folds, progress)
-        self._expected_dose = CrossFit.fit(Stack(), dose_training(training), folds)
-        self._line = None
-        if len(sample.terms) >= MANY_COVARIATES * len(sample) and LinearDesign.fits(sample):
-            design = LinearDesign.from_sample(sample)
-            self._line = design, design.regress(sample, sample.treatment.identity)[0]
-        self.dose = sample.treatment.basis
-        self._dose_scale, self._outcome_scale = sample.dose_scale, sample.outcome_scale
-        self.family = self.outcome.models[0].family(sample.family)
+    """The propensity and prognostic scores on which the default balances, and their tensor product with the dose."""
 
-        rows, curves, expected_dose = self.predict(sample.collect(SCORE_ROWS))
+    def __init__(self, sample: Sample, outcome: CrossFit, expected_dose: ExpectedDose) -> None:
+        self._outcome, self._expected_dose, self._least_squares = outcome, expected_dose, None
+        if len(sample.terms) >= MANY_COVARIATES * len(sample) and LinearDesign.fits(sample):
+            self._least_squares = Normal.fit(sample, LinearDesign.from_sample(sample), expected_dose.transform)
+        self.dose = sample.treatment.basis
+        self._outcome_scale = sample.outcome_scale
+        self.family = outcome.models[0].family(sample.family)
+
+        rows, curves, dose_scores = self._predict(sample.collect(SCORE_ROWS))
         self._no_rows = rows[np.arange(0)]
         curves = self._link(curves @ self.dose.at_nodes.T)[0] @ self.dose.projection
         shapes = curves[:, 1:] - np.average(curves[:, 1:], axis=0, weights=rows.weight)
         self._direction = np.linalg.eigh(weighted_gram(shapes, rows.weight))[1][:, -1]
-        self.surface = TensorBasis(self.dose, self._scores(expected_dose, curves), rows.weight)
+        self.basis = TensorBasis(self.dose, self._scores(dose_scores, curves), rows.weight)
 
-    def predict(self, rows: Rows) -> Predicted:
-        curves = self.outcome.curves(rows, self.dose.nodes) @ self.dose.projection
-        if self._line:  # beside a score that has seen the row's dose, one that has not would give that dose away
+    def blocks(self, sample: Sample) -> Chunks[ScoredBlock]:
+        predicted = sample.chunks.map(self._predict, cells=len(sample) * self.dose.size)
+        return predicted.map(self._block, cells=len(sample) * len(self.basis.cells[0]))
+
+    def block(self, rows: Rows) -> ScoredBlock:
+        return self._block(self._predict(rows))
+
+    def _predict(self, rows: Rows) -> Predicted:
+        curves = self._outcome.curves(rows, self.dose.nodes) @ self.dose.projection
+        if (
+            self._least_squares
+        ):  # beside a score that has seen the row's dose, one that has not would give that dose away
             return rows, curves, self._dose_scores(rows.covariates.dense())
-        return rows, curves, self._dose_scale(self._expected_dose.predict(rows, with_dose=False))
+        return rows, curves, self._expected_dose.location(rows)
 
-    def block(self, predicted: Predicted) -> ScoredBlock:
+    def _block(self, predicted: Predicted) -> ScoredBlock:
         rows, block = predicted[0], self._describe(*predicted[1:])
         fitted = np.vecdot(block.curves, self.dose.with_constant(rows.dose))
-        features = self.surface.features(rows.dose, block.score_basis)
+        features = self.basis.features(rows.dose, block.score_basis)
         return replace(
             block, rows=rows, target=rows.outcome - fitted, features=features, gradient=self._link(fitted)[1]
         )
 
     def new_rows(self, covariates: Array) -> ScoredBlock:
         """Scores and curves alone, for rows that have no dose or outcome."""
-        curves = self.outcome.average(covariates, self.dose.nodes) @ self.dose.projection
+        curves = self._outcome.average(covariates, self.dose.nodes) @ self.dose.projection
         return self._describe(curves, self._dose_scores(covariates))
 
     def _dose_scores(self, covariates: Array) -> Array:
         """Many weak confounders are shrunk in both models, and what both miss is bias. Least squares misses none."""
-        learned = self._dose_scale(self._expected_dose.of_new_rows(lambda model: model.predict(None, covariates)))
-        if self._line is None:
+        learned, line = self._expected_dose.of_new_rows(covariates), self._least_squares
+        if line is None:
             return learned
-        design, slopes = self._line
-        return np.column_stack([learned, design(Covariates.from_numbers(covariates)) @ slopes - learned])
+        return np.column_stack(
+            [learned, line.design(Covariates.from_numbers(covariates)) @ line.coefficients - learned]
+        )
 
     def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:
         linked, gradients = self._link(curves @ self.dose.at_nodes.T)
         linked = linked @ self.dose.projection
-        basis, none = self.surface.score_basis(self._scores(expected_dose, linked)), np.empty(0)
+        basis, none = self.basis.score_basis(self._scores(expected_dose, linked)), np.empty(0)
         return ScoredBlock(
             self._no_rows, none, basis, none, node_gradients=gradients, curves=curves, linked_curves=linked
         )

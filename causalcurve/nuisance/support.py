@@ -1,12 +1,14 @@
 """How much the data say about each dose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.arrays import Array
+from causalcurve.data.linear import LinearDesign
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
+from causalcurve.nuisance.dose_model import DoseModel, Normal
 
 NODES = 201
 WINDOW = 0.1  # the reach on each side of a dose, as a share of the range in which 90% of doses lie
@@ -27,7 +29,7 @@ class Support:
     common: Array  # the share of the population whose expected dose is within the range of the window's rows
 
     @classmethod
-    def from_sample(cls, sample: Sample, mass_points: Array) -> "Support":
+    def from_sample(cls, sample: Sample, mass_points: Array, dose_model: DoseModel | None) -> "Support":
         doses = sample.doses.without(mass_points)
         nodes = doses.distinct_quantiles(np.linspace(0, 1, NODES))
         if not doses.few:
@@ -41,10 +43,7 @@ class Support:
         window = (np.abs(nodes[:, None] - nodes) <= reach) & ~(alone[:, None] | alone) | np.eye(len(nodes), dtype=bool)
 
         subsample = sample.collect(min(SCORE_ROWS, SCORE_CELLS // (len(sample.terms) + 1)))
-        columns, slopes = _dose_score(sample, subsample)
-
-        def score(rows: Rows) -> Array:
-            return (rows.covariates.select(columns).dense() - sample.covariate_scale.centre[columns]) @ slopes
+        score = (dose_model or _screened(replace(sample, rows=subsample))).location
 
         def sums(rows: Rows) -> Array:
             node, extremes = np.searchsorted(edges, rows.dose), np.full((2, len(nodes)), -np.inf)
@@ -71,12 +70,11 @@ class Support:
         return {"rows": self.rows[node], "ess": ess, "common_support": common, "thin": thin}
 
 
-def _dose_score(sample: Sample, rows: Rows) -> tuple[Array, Array]:
-    """A regression of the dose on the covariates that clearly predict it; the others would only add noise."""
-    weight = rows.weight / rows.weight.sum()
-    covariates, dose = rows.covariates.scaled(sample.covariate_scale), sample.dose_scale(rows.dose)
-    correlation = (weight * dose) @ covariates
-    columns = np.argsort(-np.abs(correlation))[:SCORE_COLUMNS]
-    columns = columns[correlation[columns] ** 2 > 2 * np.log(len(correlation) + 1) * (weight @ weight)]
-    slopes = np.linalg.lstsq(weighted_gram(covariates[:, columns], weight), correlation[columns], rcond=1e-10)[0]
-    return columns, slopes / sample.covariate_scale.sd[columns]
+def _screened(sample: Sample) -> DoseModel:
+    """For a method with no dose model: one of the covariates that clearly predict it, as the others only add noise."""
+    rows = sample.rows
+    weight, dose = rows.weight / rows.weight.sum(), sample.dose_scale(rows.dose)
+    correlation = np.abs((weight * (dose - weight @ dose)) @ rows.covariates.scaled(sample.linear_scale))
+    clear = correlation**2 > 2 * np.log(len(correlation) + 1) * (weight @ weight)
+    clear[np.argsort(-correlation)[SCORE_COLUMNS:]] = False
+    return Normal.fit(sample, LinearDesign.from_sample(sample, clear))

@@ -5,26 +5,23 @@ imbalance that they leave between the dose's basis and the scores' bases, each p
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, matrix_root, weighted_gram
+from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
+from causalcurve.core.family import Family
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.inference.influence import cross_product
-from causalcurve.inference.leverage import Fitted, cluster_shifts
 from causalcurve.regression import marginal_likelihood
+from causalcurve.regression.glm import Block, Features, PenalisedGLM, meat
 
 SCORE_KNOTS = 10
 SCORE_SIZE = 5
 CROSSED_DOSE_SIZE = 8
-SHRINKAGE_VARIANCE = (
-    2  # a prior variance, in units of the sampling variance of a coefficient that nothing is collinear with
-)
+SHRINKAGE_VARIANCE = 2  # a prior's, over the sampling variance of a coefficient that nothing is collinear with
 CLEARLY = 3  # a squared z statistic
 STEPS = 12
 
@@ -32,29 +29,25 @@ STEPS = 12
 class TensorBasis:
     """The features: a tensor product of the dose's basis with the scores' bases, each with a constant.
 
-    The first score is the expected dose, whose product with the dose is balanced exactly, as is each score's line.
+    The first score is the expected dose, which gets curves as well as a line. Its product with the dose is not
+    penalised, and nor is any score's line.
     """
 
-    def __init__(self, dose: SplineBasis, scores: Array, weight: Array, flexible: int = 1) -> None:
-        """The first `flexible` scores get curves as well as lines."""
+    def __init__(self, dose: SplineBasis, scores: Array, weight: Array) -> None:
         self.dose = dose
         self._centre = weight @ scores / weight.sum()
         sd = np.sqrt(weight @ (scores - self._centre) ** 2 / weight.sum())
         self._sd = np.where(sd > 1e-9 * (1 + np.abs(self._centre)), sd, np.inf)
-        values = [Distribution.from_values(score, weight) for score in scores.T[:flexible]]
-        self._bases = {
-            number: SplineBasis(score, SCORE_KNOTS)
-            for number, score in enumerate(values)
-            if len(score.values) > 2 and np.isfinite(self._sd[number])
-        }
+        first = Distribution.from_values(scores[:, 0], weight)
+        self._curves = SplineBasis(first, SCORE_KNOTS) if len(first.values) > 2 and np.isfinite(self._sd[0]) else None
         self._lines = 1 + scores.shape[1]
         self._crossed = min(1 + dose.size, CROSSED_DOSE_SIZE)
 
         of_dose = np.r_[1, dose.roughness]
         cells = [(row, column) for row in range(1 + dose.size) for column in range(self._lines)]
         owners = [(column, 1.0) for column in range(self._lines)]
-        for number, basis in self._bases.items():
-            owners += [(-1 - number, roughness / 2) for roughness in basis.roughness[1:SCORE_SIZE]]
+        if self._curves:
+            owners += [(-1, roughness / 2) for roughness in self._curves.roughness[1:SCORE_SIZE]]
         cells += [(row, column) for row in range(self._crossed) for column in range(self._lines, len(owners))]
 
         def term(row: int, column: int) -> str:
@@ -72,7 +65,7 @@ class TensorBasis:
         )
 
     def score_basis(self, scores: Array) -> Array:
-        curves = [basis(scores[:, number])[:, 1:SCORE_SIZE] for number, basis in self._bases.items()]
+        curves = [self._curves(scores[:, 0])[:, 1:SCORE_SIZE]] if self._curves else []
         return np.column_stack([np.ones(len(scores)), (scores - self._centre) / self._sd, *curves])
 
     def features(self, dose: Array, score_basis: Array) -> Array:
@@ -80,7 +73,7 @@ class TensorBasis:
 
         dose_basis = self.dose.with_constant(dose)
         parts = [te(dose_basis, score_basis[:, : self._lines])]
-        if self._bases:
+        if self._curves:
             parts.append(te(dose_basis[:, : self._crossed], score_basis[:, self._lines :]))
         return np.hstack(parts)[:, self._order]
 
@@ -92,10 +85,10 @@ class TensorBasis:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class TensorBlock:
     """Some rows, ready for the regression.
 
-    Under a link, the surface moves a row's mean in proportion to the link's gradient, which is also its variance.
+    Under a link, the regression moves a row's mean in proportion to the link's gradient, which is also its variance.
     """
 
     rows: Rows
@@ -105,115 +98,101 @@ class Block:
     gradient: Array | float = 1  # at the row's own dose
     node_gradients: Array | float = 1
 
+    def weighted(self, size: int) -> Block:
+        """As the weighted least squares that this is, in a sample of `size` rows."""
+        weight = self.rows.weight * self.gradient / size
+        return Block(Features(self.features), self.target / self.gradient, weight, self.rows.unit)
+
 
 @dataclass(frozen=True, eq=False)
 class TensorRegression:
-    surface: TensorBasis
-    gram: Array
-    moments: Array
+    basis: TensorBasis
+    size: int  # the rows
+    glm: PenalisedGLM
+    variance: Array  # the prior's, over the noise
     averaging: Array  # from coefficients to the average curve, in the dose's basis
     meat: Array  # the covariance of the moments
     noise: float  # its overall size, relative to the Gram matrix
-    variance: Array
-    covariance: Array  # the posterior's, over the noise
-    shifts: Array | None = None  # of the clusters
 
     @classmethod
-    def fit(cls, sample: Sample, surface: TensorBasis, blocks: Chunks[Block]) -> "TensorRegression":
-        dose = surface.dose
+    def fit(cls, sample: Sample, basis: TensorBasis, blocks: Chunks[TensorBlock]) -> "TensorRegression":
+        dose, layout, size = basis.dose, basis.layout, len(sample)
 
-        def sums(block: Block) -> tuple[Array, ...]:
-            weight = block.rows.weight / len(sample)
-            gram, moments = (
-                weighted_gram(block.features, weight * block.gradient),
-                weight * block.target @ block.features,
-            )
+        def sums(block: TensorBlock) -> tuple[Array, ...]:
+            weight = block.rows.weight / size
             by_node = (weight[:, None] * block.node_gradients).T @ block.score_basis
-            return gram, moments, by_node, weight @ block.target**2
+            return *block.weighted(size).normal_equations(Family()), by_node, weight @ block.target**2
 
         gram, moments, by_node, square = blocks.total(sums)
-        averaging = dose.projection.T @ (dose.at_nodes[:, surface.cells[0]] * by_node[:, surface.cells[1]])
-        layout = surface.layout
+        averaging = dose.projection.T @ (dose.at_nodes[:, basis.cells[0]] * by_node[:, basis.cells[1]])
         variance = np.concatenate(list(map(marginal_likelihood.starting_variance, layout.roughnesses, layout.kinds)))
-        pilot = cls(surface, gram, moments, averaging, gram, 1, variance, marginal_likelihood.posterior(gram, variance))
-        pilot = pilot.leverage_corrected(sample, blocks)
-
-        def scores(block: Block) -> tuple[Array, Array]:
-            residuals = block.rows.weight * pilot.residuals(block, len(sample)) / len(sample)
-            return block.rows.unit, block.features * residuals[:, None]
-
-        # Measured on the sandwich, so that unequal weights and clusters count as the noise that they are.
-        meat = cross_product(sample, blocks, scores)
-        least = 1e-40 * float(sample.outcome_scale.sd) ** 2
-        noise = max(np.vdot(pilot.covariance, meat) / pilot.parameters, 1e-14 * square / len(sample), least)
-        return replace(pilot, meat=meat, noise=noise).learned(moments)
+        weighted = blocks.map(lambda block: block.weighted(size))
+        pilot = PenalisedGLM(Family(), gram, moments).solved(marginal_likelihood.posterior(gram, variance))
+        pilot = pilot.leverage_corrected(sample, weighted)
+        middle, least = meat(sample, weighted, pilot.residuals), 1e-40 * float(sample.outcome_scale.sd) ** 2
+        noise = max(np.vdot(pilot.operator, middle) / pilot.edf, 1e-14 * square / size, least)
+        return cls(basis, size, pilot, variance, averaging, middle, noise).learned(moments)
 
     def learned(self, moments: Array) -> "TensorRegression":
         """With the prior that these moments support."""
         fit = self
         for _ in range(STEPS):
-            mean = fit.covariance @ moments / np.sqrt(fit.own_noise())
+            covariance = fit.glm.operator
+            mean = covariance @ moments / np.sqrt(fit.own_noise())
             fit = fit.with_prior(
-                marginal_likelihood.update_variances(self.surface.layout, fit.variance, fit.covariance, mean)
+                marginal_likelihood.update_variances(self.basis.layout, fit.variance, covariance, mean)
             )
         return fit
 
-    def leverage_corrected(self, sample: Sample, blocks: Chunks[Block]) -> "TensorRegression":
-        """With the clusters' shifts under the present prior."""
-        return replace(self, shifts=cluster_shifts(sample, blocks, partial(self._fitted, len(sample)), self.covariance))
+    def leverage_corrected(self, sample: Sample, blocks: Chunks[TensorBlock]) -> "TensorRegression":
+        """Under the present prior."""
+        weighted = blocks.map(lambda block: block.weighted(self.size))
+        return replace(self, glm=self.glm.leverage_corrected(sample, weighted))
 
     def own_noise(self) -> Array:
         """Each coefficient's, and at least the overall noise. One that a few outliers explain counts for little."""
-        sandwich, plain = (np.vecdot(self.covariance @ middle, self.covariance) for middle in (self.meat, self.gram))
+        covariance = self.glm.operator
+        sandwich, plain = (np.vecdot(covariance @ middle, covariance) for middle in (self.meat, self.glm.gram))
         return np.maximum(sandwich / (plain + 1e-300), self.noise)
 
     def with_prior(self, variance: Array) -> "TensorRegression":
-        covariance = marginal_likelihood.posterior(self.gram, variance)
-        return replace(self, variance=variance, covariance=covariance)
+        glm = self.glm.solved(marginal_likelihood.posterior(self.glm.gram, variance))
+        return replace(self, variance=variance, glm=glm)
 
     def shrunk(self, *, lines: bool = True) -> "TensorRegression":
         """With a penalty on the scores' free terms. It bites where a term is both uncertain and not clearly needed."""
-        signal = np.maximum(self.coefficients**2 / self.own_noise() - CLEARLY * np.diag(self.covariance), 0)
-        shrinking = (self.variance == marginal_likelihood.FREE) & (self.surface.cells[1] > 0)
-        shrinking &= lines | (self.surface.cells[0] > 0)
+        signal = np.maximum(self.glm.coefficients**2 / self.own_noise() - CLEARLY * np.diag(self.glm.operator), 0)
+        shrinking = (self.variance == marginal_likelihood.FREE) & (self.basis.cells[1] > 0)
+        shrinking &= lines | (self.basis.cells[0] > 0)
         return self.with_prior(np.where(shrinking, SHRINKAGE_VARIANCE + signal, self.variance))
 
     def unpenalised(self) -> "TensorRegression":
         """With no penalty on the smoother half of the dose's own basis, which undoes any shrinkage of the curve."""
-        of_dose, of_scores = self.surface.cells
-        free = (of_scores == 0) & (of_dose < self.surface.shape[0] // 2)
+        of_dose, of_scores = self.basis.cells
+        free = (of_scores == 0) & (of_dose < self.basis.shape[0] // 2)
         return self.with_prior(np.where(free, marginal_likelihood.FREE, self.variance))
 
     @property
-    def coefficients(self) -> Array:
-        return self.covariance @ self.moments
+    def average(self) -> Array:
+        """The mean of the rows' `curves`, which is also that of their `weights` times their targets."""
+        return self.averaging @ self.glm.coefficients
 
-    @property
-    def parameters(self) -> float:
-        return float(np.vdot(self.covariance, self.gram))
-
-    def curves(self, block: Block) -> Array:
+    def curves(self, block: TensorBlock) -> Array:
         """Each row's curve, in the dose's basis."""
-        dose = self.surface.dose
-        at_nodes = block.score_basis @ (dose.at_nodes @ self.surface.table(self.coefficients)).T
+        dose = self.basis.dose
+        at_nodes = block.score_basis @ (dose.at_nodes @ self.basis.table(self.glm.coefficients)).T
         return (at_nodes * block.node_gradients) @ dose.projection
 
-    def balancing(self, block: Block) -> Array:
-        """Each row's weight in each coefficient of the average curve. The first is the curve's mean over doses."""
-        return block.features @ (self.averaging @ self.covariance).T
+    def weights(self, block: TensorBlock) -> Array:
+        """Each row's weight as a function of the dose, in the dose's basis. The first is its mean over the doses."""
+        return block.features @ (self.averaging @ self.glm.operator).T
 
-    def residuals(self, block: Block, rows: int) -> Array:
-        return self._fitted(rows, block).left_out(self.shifts)
-
-    def _fitted(self, rows: int, block: Block) -> Fitted:
-        mass, gradient, features = block.rows.weight / rows, block.gradient, block.features
-        residuals = block.target - gradient * (features @ self.coefficients)
-        leverage = mass * gradient * np.vecdot(features @ self.covariance, features)
-        return Fitted(block.rows.unit, mass, gradient, features, residuals, leverage)
+    def residuals(self, block: TensorBlock) -> Array:
+        return block.gradient * self.glm.residuals(block.weighted(self.size))
 
     def bias_root(self) -> Array:
         """The imbalance that the weights leave, times the size that the prior gives it."""
-        left = self.averaging @ self.covariance / self.variance
+        left = self.averaging @ self.glm.operator / self.variance
         return matrix_root(self.noise * (left * self.variance) @ left.T)
 
 

@@ -94,7 +94,7 @@ class Group:
 
     @cached_property
     def _support(self) -> Support:
-        return Support.from_sample(self.fitted.weighted or self.sample, self.fitted.mass_points)
+        return Support.from_sample(self.fitted.weighted or self.sample, self.fitted.mass_points, self.fitted.dose_model)
 
     @cached_property
     def extent(self) -> Extent:

@@ -14,6 +14,8 @@ from causalcurve.errors import CausalCurveError, listing, quoted, suggest
 from causalcurve.estimands.curve import Means, Range
 from causalcurve.inference.estimate import Estimate
 from causalcurve.inference.omitted import Confounder, Sizes, bounds, gain, partial_r2
+from causalcurve.learners import Stack
+from causalcurve.nuisance.learned_dose import ExpectedDose
 from causalcurve.nuisance.representer import Representer, resolution
 from causalcurve.options import checked
 from causalcurve.report import numbers
@@ -42,7 +44,7 @@ class Sensitivity(Displayed):
         if curve._estimand.scale != "difference":
             raise CausalCurveError("The bound is for levels, differences and slopes. Use it on one of those.")
         self._group = group = results.first
-        if group.fitted.residuals is None:
+        if group.fitted.outcome_model is None:
             raise CausalCurveError(
                 f"{results.method} has no outcome model with held-out residuals, which the bound needs. "
                 'Fit again with method="doubly_robust".'
@@ -169,9 +171,8 @@ class Sensitivity(Displayed):
 
     def _residual_variance(self, omitted: str | None) -> float:
         def variance(group: Group) -> float:
-            assert group.fitted.residuals
             sample = group.sample if omitted is None else group.frame.without(omitted)
-            return float(np.average(group.fitted.residuals(sample) ** 2, weights=sample.rows.weight))
+            return group.fitted.outcome_model.residual_variance(sample, refit=omitted is not None)
 
         return float(np.mean(self._in_each_copy(omitted, variance)))
 
@@ -192,8 +193,16 @@ class Sensitivity(Displayed):
             )
             mean = group.mean(at, 0, intervals=True)
             basis = resolution(doses, mass_points, on_model_scale(at)[0], mean.values, mean.std_error)
-            sample = group.sample if omitted is None else group.frame.without(omitted)
-            return Representer.fit(sample, doses, basis, self._curve._results.seed)
+            sample, model = group.sample if omitted is None else group.frame.without(omitted), group.fitted.dose_model
+            if not sample.terms:
+                model = None
+            elif model is None:  # the plug-in and MultiGPS have none
+                model = ExpectedDose.fit(
+                    sample, Stack(), replace(group.fitted.outcome_model.crossfitting, held_out=True)
+                )
+            elif omitted is not None:
+                model = model.refit(sample)
+            return Representer.fit(sample, doses, basis, model)
 
         return self._in_each_copy((span, omitted), fit)
 

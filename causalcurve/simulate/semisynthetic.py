@@ -11,7 +11,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Model, Training
 from causalcurve.learners.dictionaries import Sieve
-from causalcurve.nuisance.crossfit import dose_training, outcome_training
+from causalcurve.nuisance.crossfit import CrossFitting
 from causalcurve.options import caller_scope, checked
 from causalcurve.simulate.simulation import Simulation, generator
 
@@ -69,7 +69,7 @@ class _Population:
 
     @classmethod
     def fit(cls, source: Training, draw: Draw, members: Callable[[], Array]) -> "_Population":
-        dose, outcome = Sieve().fit(dose_training(source)), Sieve().fit(source)
+        dose, outcome = Sieve().fit(source.of_dose(np.asarray(source.dose))), Sieve().fit(source)
         residuals = (
             source.dose - dose.predict(None, source.covariates),
             source.target - outcome.predict(source.dose, source.covariates),
@@ -95,7 +95,7 @@ def _from_frame(formula: str, data: Any) -> _Population:
         raise CausalCurveError(
             f"rtps() needs a source with covariates and at least {FEWEST_SOURCE_ROWS} complete rows."
         )
-    source = outcome_training(sample, 10, seed=0)
+    source = CrossFitting.deal(sample, 10, seed=0).training(sample, Sieve())
     pool = source.covariates[source.fold % 2 == 1]
     return _Population.fit(source[source.fold % 2 == 0], partial(_resample, pool), pool.view)
 

@@ -14,7 +14,7 @@ from causalcurve.data.sample import Sample
 from causalcurve.inference.fitted import CurveFunction, Differenced, FittedCurve
 from causalcurve.inference.influence import Sandwich
 from causalcurve.inference.resampling import refit_each
-from causalcurve.regression.spline import Regression
+from causalcurve.regression.spline import SplineRegression
 from causalcurve.smoothers.spline import fit_unpenalised, penalised_regression
 
 Kernel = Callable[[Rows], Array]  # each row's weight in the curve, one row of the result a dose
@@ -41,7 +41,7 @@ def fit_linear_smoother(
         bias=Differenced.over(sample, inference.bias),
         unpenalised=partial(fit_unpenalised, sample, sandwich, np.empty(0)),
         refit=partial(refit_each, partial(_curve, fit)),
-        df_resid=sample.df_resid(pilot.df_resid),
+        df_resid=sample.df_resid(pilot.glm.edf),
         facts={"Smoother": about},
     )
 
@@ -54,13 +54,13 @@ def _curve(fit: Callable[[Sample], LinearFit], sample: Sample) -> CurveFunction:
 class _Inference:
     sample: Sample
     fit: LinearFit
-    pilot: Regression
+    pilot: SplineRegression
     coefficients: Array  # the pilot's coefficients, then roots of their uncertainty
     sandwich: Sandwich
 
     def influence(self, at: Array) -> Array:
-        kernel, basis = self.fit.kernel(at), self.pilot.curve.basis
-        return self.sandwich.root(lambda rows: (kernel(rows) * self.pilot.residuals(rows, basis.powers(rows.dose))).T)
+        kernel = self.fit.kernel(at)
+        return self.sandwich.root(lambda rows: (kernel(rows) * self.pilot.residuals(rows)).T)
 
     def bias(self, at: Array) -> Array:
         kernel, basis = self.fit.kernel(at), self.pilot.curve.basis

@@ -14,13 +14,12 @@ from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.inference.fitted import VECTORISED, FittedCurve
 from causalcurve.inference.influence import Sandwich
 from causalcurve.options import as_numbers
+from causalcurve.regression.glm import LINK_VARIANCE
 from causalcurve.regression.smoothness import Prior
-from causalcurve.regression.spline import Propagated, Regression
+from causalcurve.regression.spline import Propagated, SplineRegression
 from causalcurve.smoothers.base import Smoother
 
 MOST_GIVEN_KNOTS = 200
-# Vague on the scale of a link, yet enough to keep a stretch of doses with no events from sending the fit to infinity.
-LINK_VARIANCE = 25
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,11 @@ class Spline(Smoother):
         )
         if self.knots is None:
             fit = penalised_regression(sample, sample.family, mass_points)
-            description = f"penalised spline, {fit.df_resid:.1f} effective parameters"
+            description = f"penalised spline, {fit.glm.edf:.1f} effective parameters"
         else:
-            fit = Regression.fit(sample, _given_basis(sample, np.array(self.knots), mass_points), sample.family, None)
+            fit = SplineRegression.fit(
+                sample, _given_basis(sample, np.array(self.knots), mass_points), sample.family, None
+            )
             description = f"natural spline with {len(self.knots)} given knots"
             sandwich = replace(sandwich, hc3=False)  # as in WeightIt
         return FittedCurve(
@@ -73,7 +74,7 @@ class Spline(Smoother):
             unpenalised=partial(fit_unpenalised, sample, sandwich, mass_points) if self.knots is None else None,
             refit=fit.refit,
             resampling=VECTORISED,
-            df_resid=sample.df_resid(fit.df_resid),
+            df_resid=sample.df_resid(fit.glm.edf),
             link=sample.family,
             mass_points=mass_points,
             facts={"Smoother": description},
@@ -83,17 +84,17 @@ class Spline(Smoother):
 def fit_unpenalised(sample: Sample, sandwich: Sandwich, mass_points: Array) -> FittedCurve:
     """Least squares on half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
     knots = sample.treatment.knots(mass_points, 0.5)
-    fit = Regression.fit(sample, NaturalSpline(knots, mass_points), Family(), None).leverage_corrected(sample)
+    fit = SplineRegression.fit(sample, NaturalSpline(knots, mass_points), Family(), None).leverage_corrected(sample)
     # With no penalty, the spline's own leverage already takes in the heavy rows.
     influence = Propagated(fit.curve, replace(sandwich, hc3=False).root(fit.influence))
-    return FittedCurve(curve=fit.curve, influence=influence, refit=fit.refit, df_resid=sample.df_resid(fit.df_resid))
+    return FittedCurve(curve=fit.curve, influence=influence, refit=fit.refit, df_resid=sample.df_resid(fit.glm.edf))
 
 
-def penalised_regression(sample: Sample, family: Family, mass_points: Array) -> Regression:
+def penalised_regression(sample: Sample, family: Family, mass_points: Array) -> SplineRegression:
     basis = NaturalSpline(sample.treatment.knots(mass_points), mass_points)
     scale = sample.dose_scale
     prior = Prior(basis, float(scale.centre), float(scale.sd), np.inf if family.linear else LINK_VARIANCE)
-    return Regression.fit(sample, basis, family, prior).leverage_corrected(sample)
+    return SplineRegression.fit(sample, basis, family, prior).leverage_corrected(sample)
 
 
 def _given_basis(sample: Sample, knots: Array, mass_points: Array) -> NaturalSpline:

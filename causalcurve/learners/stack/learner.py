@@ -8,13 +8,13 @@ from scipy.optimize import nnls
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.family import Binomial, Family, Poisson
+from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.learners.stack.members import ALL_ROWS, Member, fit_additive, fit_indexed
 from causalcurve.learners.stack.ridge import working
 from causalcurve.learners.stack.terms import DOSE, Bases, Columns
 from causalcurve.learners.stack.trees import Trees, fit_trees
 
-MOST_ROWS = 105_000  # above SUBSAMPLE_ROWS, so that a subsample of about that size stays whole
 MOST_CELLS = 30_000_000
 NEAR_FLOOR = 0.2  # where the first decile may lie, as a share of the way from the least outcome to the mean
 
@@ -75,8 +75,10 @@ class Stack(Learner):
     PlugIn(learner=Stack(), folds=1)
     """
 
+    most_rows = SUBSAMPLE_ROWS
+
     def fit(self, training: Training) -> StackModel:
-        training = training.at_most(min(MOST_ROWS, MOST_CELLS // training.covariates.shape[1]))
+        training = training.at_most(MOST_CELLS // training.covariates.shape[1])
         target, family = training.target, training.family
         mean = training.weight @ target / len(target)
         sd = np.sqrt(training.weight @ (target - mean) ** 2 / len(target))

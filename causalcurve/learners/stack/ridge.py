@@ -1,17 +1,16 @@
-"""A generalised linear model on given features, with `marginal_likelihood`'s prior."""
+"""The stack's penalty: a prior for each term, by marginal likelihood, under a noise that is quick to measure."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
-from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.arrays import Array, at_most_two_values, weighted_gram
+from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Binomial
 from causalcurve.learners.base import Training
 from causalcurve.regression import marginal_likelihood
-
-LONGEST_STEP = 3  # on the scale of a link
-LINK_VARIANCE = 25
+from causalcurve.regression.glm import LINK_VARIANCE, Block, Features, PenalisedGLM
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,29 +33,26 @@ class Ridge:
         offset: Array | float = 0,
     ) -> "Ridge":
         """Starts from the linear predictor `eta`, and the prior `variance`."""
-        family = training.family
-        noise = _noise(training, eta, 0)
+        family, noise = training.family, _noise(training, eta, 0)
+        block = Block(Features(features), training.target, training.weight, training.unit, eta, offset)
+        blocks: Chunks[Block] = Chunks([block])
+        glm = PenalisedGLM.start(blocks, family)
         for step in range(steps):
+            total = glm.gram[0, 0]  # the first feature is the constant
             if not step or (not family.linear and step % 2 == 0):
-                weight, response = working(training, eta)
-                total = weight.sum()
-                gram, moments = (
-                    weighted_gram(features, weight / total),
-                    (weight * (response - offset)) @ features / total,
-                )
-                excess = _excess_noise(training, eta, features, np.diag(gram) * total)
+                excess = _excess_noise(training, eta, features, np.diag(glm.gram))
             if not family.linear:
                 variance = np.minimum(variance, LINK_VARIANCE * total / noise)
-            covariance = marginal_likelihood.posterior(gram, variance)
-            coefficients, kept = covariance @ moments, 1 - np.diag(covariance) / variance
-            proposed = offset + features @ coefficients
-            eta = proposed if family.linear else eta + np.clip(proposed - eta, -LONGEST_STEP, LONGEST_STEP)
+            covariance = marginal_likelihood.posterior(glm.gram / total, variance)
+            kept = 1 - np.diag(covariance) / variance
+            # A Gram matrix costs far more than a step, so each serves for two.
+            glm, blocks = glm.solved(covariance / total).stepped(blocks, reweight=step % 2 == 1 and step < steps - 1)
+            eta = blocks.parts[0].eta
             noise = _noise(training, eta, kept.sum())
             if step < steps - 1:
-                variance = marginal_likelihood.update_variances(
-                    layout, variance, covariance, coefficients * np.sqrt(total / noise / excess)
-                )
-        return cls(coefficients, variance, kept, noise, eta)
+                mean = glm.coefficients * np.sqrt(total / noise / excess)
+                variance = marginal_likelihood.update_variances(layout, variance, covariance, mean)
+        return cls(glm.coefficients, variance, kept, noise, eta)
 
     def leaving_out_folds(self, training: Training, features: Array, offset: Array | float = 0) -> Array:
         """Coefficients without each fold in turn, then with all rows. The prior is that of the whole fit."""
@@ -97,4 +93,4 @@ def _noise(training: Training, eta: Array, parameters: float) -> float:
     effect = max(float(by_unit @ by_unit / (independent + 1e-300)), 1)
     noise = independent * effect / total / max(1 - parameters * effect / len(training), 0.1)
     # Outcomes that the model separates would otherwise seem free of noise, and lose all shrinkage.
-    return max(noise, 0.05 if isinstance(family, Binomial) else 1e-10)
+    return max(noise, 0.05 if isinstance(family, Binomial) and at_most_two_values(training.target) else 1e-10)
