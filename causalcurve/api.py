@@ -12,7 +12,7 @@ from causalcurve.inference.fitted import FittedCurve
 from causalcurve.methods.base import METHODS, Method, Run
 from causalcurve.methods.capped import Capped
 from causalcurve.methods.weighted import WeightingMethod
-from causalcurve.options import caller_scope, check_between, check_jobs, check_whole, checked, resolve
+from causalcurve.options import caller_scope, check_between, check_choice, check_jobs, check_whole, checked, resolve
 from causalcurve.results.comparison import Comparison
 from causalcurve.results.curve import Curve
 from causalcurve.results.fit import Fit
@@ -36,6 +36,8 @@ def dose_response(
     family: str | None = None,
     trim: tuple[Any, Any] | None = None,
     cap: float | None = None,
+    missing: str = "drop",
+    imputations: int = 20,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -79,15 +81,19 @@ def dose_response(
     1566
     """
     # Imported here because formulaic is slow to load.
-    from causalcurve.formula.build import prepare
+    from causalcurve.formula.build import Request
+    from causalcurve.formula.complete_cases import Roles
+    from causalcurve.formula.multiple import MOST_COPIES, given_copies, made_copies
 
-    chosen = _read_method(method, cap)
+    chosen, frames = _read_method(method, cap), data if isinstance(data, list | tuple) else [data]
     check_whole("seed", seed, 0)
-    _require_scaling_out(chosen, data)
     check_jobs("n_jobs", n_jobs)
-    roles: dict[str, Any] = {"weights": weights, "cluster": cluster, "by": by, "family": family}
+    check_choice("missing", missing, ("drop", "impute"))
+    check_whole("imputations", imputations, 2, MOST_COPIES)
+    _require_scaling_out(chosen, frames)
+    request = Request(formula, caller_scope(), Roles(weights, cluster, by), trim, family)
     with warnings_recorded() as warned:
-        copies = [prepare(formula, data, caller_scope(), trim=trim, **roles)]
+        copies = made_copies(request, data, imputations, seed) if missing == "impute" else given_copies(request, frames)
         samples = [frame.sample for copy in copies for frame in copy.groups.values()]
         doses = central_grid(samples) if grid is None else read_doses(samples, "grid", grid)
         title, groups = fit_groups(chosen, [copy.groups for copy in copies], by, Run(seed, progress, n_jobs))
@@ -121,12 +127,13 @@ def balance_weights(
     >>> list(found.balance().term)
     ['age', 'wt71']
     """
-    from causalcurve.formula.build import prepare
+    from causalcurve.formula.build import Request, prepare
+    from causalcurve.formula.complete_cases import Roles
 
     chosen = _weighting(_read_method(method, cap), "makes no weights without an outcome")
-    _require_scaling_out(chosen, data)
+    _require_scaling_out(chosen, [data])
     with warnings_recorded() as warned:
-        frame = prepare(formula, data, caller_scope(), weights=weights, trim=trim, with_outcome=False).whole
+        frame = prepare(Request(formula, caller_scope(), Roles(weights), trim, with_outcome=False), data).whole
         frame = frame.on_model_scale()
         sample = chosen.weighted(frame.sample)[0]
     about: dict[str, Any] = {"facts": chosen.describe(sample), "mass_points": sample.treatment.mass_points}
@@ -165,8 +172,8 @@ def _read_method(method: str | Method, cap: float | None) -> Method:
     return Capped(smoother=inner.smoother, inner=inner, cap=cap)
 
 
-def _require_scaling_out(method: Method, data: Any) -> None:
-    if is_partitioned(data) and not method.scales_out:
+def _require_scaling_out(method: Method, frames: Any) -> None:
+    if any(map(is_partitioned, frames)) and not method.scales_out:
         raise CausalCurveError(
             f"{method.title}, with these options, cannot run on a Dask frame. Use the default method, or "
             '"ebal" or "stable" without a tolerance; or fit on data.compute(), or on a sample.'

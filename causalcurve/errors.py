@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import inspect
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from typing import Any
 
 LONGEST_QUOTE = 80
 _group: ContextVar[str] = ContextVar("group", default="")
+_later_copy: ContextVar[bool] = ContextVar("later_copy", default=False)
+_FIGURES = re.compile(r"[-+\d.,]+")
 _given: ContextVar[list[str] | None] = ContextVar("given", default=None)
 
 
@@ -63,6 +66,8 @@ def warn(message: str) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
     message = _group.get() + message
     if (given := _given.get()) is not None:
+        if _later_copy.get() and _FIGURES.sub("", message) in (_FIGURES.sub("", earlier) for earlier in given):
+            return
         given.append(message)
     warnings.warn(message, CausalCurveWarning, stacklevel=users_frame()[1])
 
@@ -90,6 +95,19 @@ def in_group(by: str | None, label: Any) -> Iterator[None]:
         raise
     finally:
         _group.reset(token)
+
+
+@contextmanager
+def in_copy(number: int, count: int) -> Iterator[None]:
+    """A refusal names the imputed copy. A warning that an earlier copy gave, but for its figures, is not repeated."""
+    token = _later_copy.set(number > 0)
+    try:
+        yield
+    except CausalCurveError as error:
+        error.args = (f"In imputed copy {number + 1} of {count}: {error}",) if number else error.args
+        raise
+    finally:
+        _later_copy.reset(token)
 
 
 def suggest(name: str, known: Iterable[str], likeness: float = 0.75) -> str:

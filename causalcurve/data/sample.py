@@ -1,7 +1,7 @@
 """The clean rows that every method works on, and their description."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Metadata:
     dose_unit: Unit
     outcome_logarithm: Logarithm | None
     dose_logarithm: Logarithm | None
+    exposure: str | None  # of a rate, or the trials of a share
     weights: str | None
     cluster: str | None
     given: int  # the input's rows
@@ -51,6 +52,7 @@ class Metadata:
     dropped_rows: dict[str, int]  # by cause; a row can have several
     dropped_columns: dict[str, str]  # with the reason
     absorbed_columns: tuple[str, ...] = ()  # as fixed effects
+    imputed: dict[str, int] = field(default_factory=dict)  # the values that were, by column
     trimmed: bool = False
 
     @property

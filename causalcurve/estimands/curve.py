@@ -67,7 +67,8 @@ class Estimand:
         return "Dose-response curve" if self.is_level else "Dose contrast"
 
     def label(self, meta: Metadata, by: str | None) -> str:
-        label = f"Pr({meta.named_outcome})" if meta.event else f"mean {meta.outcome}"
+        mean = f"{'overall' if meta.exposure else 'mean'} {meta.outcome}"
+        label = f"Pr({meta.named_outcome})" if meta.event else mean
         if self.deriv:
             logged = self.kind != "slope" and self.scale == "difference"
             label = f"{self.kind}, from the slope of {label}" if logged else f"{self.kind} of {label}"

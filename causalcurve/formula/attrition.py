@@ -65,6 +65,5 @@ def warn_of_attrition(meta: Metadata, rows: int, names: Sequence[str], complete:
     warn(
         f"Missing values remove {lost:,} of {present:,} rows, or {lost / present:.0%} "
         f"({listing([f'{cause}: {count:,}' for count, cause in causes], 3)}).{moved} The curve is for the rows that "
-        "remain: see population(). To keep the others, impute the values, or leave out a covariate that is often "
-        "missing."
+        "remain: see population(). To keep those that lack only covariates, pass missing='impute'."
     )

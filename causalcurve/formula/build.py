@@ -1,7 +1,7 @@
 """Text and frame in, Sample out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -23,56 +23,53 @@ class Prepared:
     groups: dict[Any, ModelFrame]  # without `by`, the whole, labelled None
 
 
-def build_sample(formula: str, data: Any, scope: Mapping[str, Any], **options: Any) -> Sample:
-    return prepare(formula, data, scope, **options).whole.sample
+@dataclass(frozen=True)
+class Request:
+    """The arguments that say what the sample is."""
+
+    formula: str
+    scope: Mapping[str, Any]
+    roles: Roles = field(default_factory=Roles)
+    trim: tuple[object, object] | None = None
+    family: str | None = None
+    with_outcome: bool = True
 
 
-def prepare(
-    formula: str,
-    data: Any,
-    scope: Mapping[str, Any],
-    *,
-    weights: str | None = None,
-    cluster: str | None = None,
-    by: str | None = None,
-    trim: tuple[object, object] | None = None,
-    family: str | None = None,
-    with_outcome: bool = True,
-) -> Prepared:
-    roles = Roles(weights, cluster, by)
-    if is_partitioned(data):
-        if by is not None or trim is not None:
-            raise CausalCurveError("by= and trim= need a frame in memory. Filter the Dask frame, and fit each part.")
-        parsed = _parse(formula, Frame(data._meta), partial(is_unique, data), scope, roles, with_outcome)
-        whole = read_partitions(formula, data, parsed, roles, family).finish()
-        return Prepared(whole, {None: whole})
-    frame = Frame(data)
-    parsed = _parse(formula, frame, lambda name: frame.raw(name).is_unique, scope, roles, with_outcome)
-    complete = CompleteCases.from_frame(frame, parsed, roles)
+def build_sample(formula: str, data: Any, scope: Mapping[str, Any]) -> Sample:
+    return prepare(Request(formula, scope), data).whole.sample
+
+
+def prepare(request: Request, data: Any) -> Prepared:
+    if not is_partitioned(data):
+        return prepare_frame(request, frame := Frame(data), parse_for(request, frame))
+    if request.roles.by is not None or request.trim is not None:
+        raise CausalCurveError("by= and trim= need a frame in memory. Filter the Dask frame, and fit each part.")
+    parsed = parse_for(request, Frame(data._meta), partial(is_unique, data))
+    whole = read_partitions(request.formula, data, parsed, request.roles, request.family).finish()
+    return Prepared(whole, {None: whole})
+
+
+def prepare_frame(request: Request, frame: Frame, parsed: Parsed, imputed: dict[str, int] | None = None) -> Prepared:
+    complete, by, trim = CompleteCases.from_frame(frame, parsed, request.roles), request.roles.by, request.trim
     require_rows(complete.size, complete.dropped)
     review(complete, parsed)
     complete = complete.with_copies_merged()
     require_rows(complete.size, complete.dropped | {"copies of other rows": int(complete.used.sum()) - complete.size})
-    matrix = complete.matrix(formula, parsed, family)
+    matrix = complete.matrix(request.formula, parsed, request.family)
+    matrix = replace(matrix, meta=replace(matrix.meta, imputed=imputed or {}))
     lost = partial(complete.lost, matrix.design, parsed.outcome)
     groups = {} if by is None else matrix.split(by, *read_groups(complete.variables.labels[by]), trim, lost)
     whole = replace(matrix, lost=lost()).trimmed(trim).finish()
     return Prepared(whole, groups or {None: whole})
 
 
-def _parse(
-    formula: str,
-    frame: Frame,
-    unique: Callable[[str], bool],
-    scope: Mapping[str, Any],
-    roles: Roles,
-    with_outcome: bool,
-) -> Parsed:
+def parse_for(request: Request, frame: Frame, unique: Callable[[str], bool] | None = None) -> Parsed:
+    roles, unique = request.roles, unique or (lambda name: frame.raw(name).is_unique)
     reserved = [frame.raw(name).name for name in roles if name is not None]
     # In a sorted file, row numbers would pass for a confounder.
-    parsed = parse(formula, frame.columns, reserved, list(filter(unique, frame.saved_indexes())), scope)
+    parsed = parse(request.formula, frame.columns, reserved, list(filter(unique, frame.saved_indexes())), request.scope)
     refuse_if_too_large(len(parsed.terms), len(frame.index))
-    if not with_outcome:
+    if not request.with_outcome:
         parsed = replace(parsed, outcome=None)
     elif parsed.outcome is None:
         raise CausalCurveError(f"The formula has no outcome. Write {FORM}, or use balance_weights() for weights alone.")

@@ -1,6 +1,6 @@
 """The rows of a frame that have every term in use."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -35,9 +35,9 @@ from causalcurve.formula.terms import Evaluator
 class Roles(NamedTuple):
     """Names of the columns that are not in the formula."""
 
-    weights: str | None
-    cluster: str | None
-    by: str | None
+    weights: str | None = None
+    cluster: str | None = None
+    by: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +73,9 @@ class CompleteCases:
     dropped: dict[str, int]  # the rows that each cause removes
 
     @classmethod
-    def from_frame(cls, frame: Frame, parsed: Parsed, roles: Roles) -> "CompleteCases":
-        """One mask serves every variable."""
-        columns = {name: tidy_column(frame.raw(name)) for name in parsed.columns}
+    def from_frame(cls, frame: Frame, parsed: Parsed, roles: Roles, carried: Sequence[str] = ()) -> "CompleteCases":
+        """One mask serves every variable. `carried` columns come along, missing or not."""
+        columns = {name: tidy_column(frame.raw(name)) for name in (*parsed.columns, *carried)}
         labels = {name: as_labels(frame.raw(name)) for name in (roles.cluster, roles.by) if name is not None}
         causes = missing_rows(parsed.aliases, parsed.codes, columns)
         causes |= {f"{name} missing": np.asarray(column.array.isna()) for name, column in labels.items()}
@@ -83,6 +83,10 @@ class CompleteCases:
         if roles.weights is not None:
             weight = read_weights(frame.raw(roles.weights))
             causes |= {f"{roles.weights} missing": np.isnan(weight), "weight 0": weight == 0}
+        if exposure := parsed.exposure:
+            exposure = exposure if parsed.outcome else exposure.without_count()
+            size = exposure.weights(parsed.aliases, columns, len(weight))
+            weight, causes = weight * size, causes | {f"{parsed.aliases.label(exposure.size)} is 0": size == 0}
         used, given = complete_rows(causes, len(weight)), Variables(columns, labels, weight)
         dropped = {cause: int(rows.sum()) for cause, rows in causes.items() if rows.any()}
         return cls(roles, frame.index, given, given.where(used), np.where(used, np.cumsum(used) - 1, -1), dropped)
@@ -118,7 +122,7 @@ class CompleteCases:
         ]
 
     def matrix(self, formula: str, parsed: Parsed, family: str | None) -> ModelMatrix:
-        variables, cluster = self.variables, self.roles.cluster
+        variables, cluster, exposure = self.variables, self.roles.cluster, parsed.exposure
         evaluator = Evaluator(parsed.aliases, variables.columns, self.size)
         position = np.arange(self.size)
         unit = position if cluster is None else read_clusters(variables.labels[cluster])
@@ -132,7 +136,8 @@ class CompleteCases:
             dose=evaluator.label(parsed.dose),
             event=event(evaluator, outcome, rows.outcome) if outcome else None,
             dose_unit=dose_unit(evaluator, parsed.dose),
-            outcome_logarithm=logarithm(parsed.aliases, parsed.outcome) if parsed.outcome else None,
+            outcome_logarithm=logarithm(parsed.aliases, outcome) if outcome and not exposure else None,
+            exposure=evaluator.label(exposure.size) if exposure else None,
             dose_logarithm=logarithm(parsed.aliases, parsed.dose),
             weights=self.roles.weights,
             cluster=cluster,
@@ -143,6 +148,7 @@ class CompleteCases:
             dropped_rows=self.dropped,
             dropped_columns=dict.fromkeys(parsed.row_numbers, "row numbers"),
         )
+        family = exposure.family if exposure and family is None else family
         chosen = choose_family(family, rows.outcome, meta.outcome) if outcome else Family()
         return ModelMatrix(
             rows, meta, chosen, Design.from_terms(parsed, evaluator, variables.columns), parsed.overrides

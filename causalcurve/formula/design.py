@@ -15,12 +15,13 @@ from causalcurve.core.arrays import Array
 from causalcurve.data.covariates import Covariates
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula.columns import complete_column, tidy_column
+from causalcurve.formula.exposure import Exposure
 from causalcurve.formula.frames import Frame, Header
 from causalcurve.formula.missing import complete_rows, missing_rows
-from causalcurve.formula.parse import Parsed, Term
+from causalcurve.formula.parse import Parsed
 from causalcurve.formula.roles import outcome_values
 from causalcurve.formula.terms import Evaluator, Learned
-from causalcurve.formula.tokens import Aliases
+from causalcurve.formula.tokens import Aliases, Term
 
 BLOCK_CELLS = 2**23
 
@@ -67,6 +68,7 @@ class Design:
     learned: dict[str, Learned]
     probes: list[Probe]
     unnamed: frozenset[str]  # the variables that only a dot brought in
+    exposure: Exposure | None
 
     @classmethod
     def from_terms(cls, parsed: Parsed, evaluator: Evaluator, data: Mapping[str, pd.Series]) -> "Design":
@@ -82,7 +84,16 @@ class Design:
         columns = [(name, term) for term in parsed.terms for name in evaluator.names(term)]
         names, sources = [name for name, _ in columns], [term for _, term in columns]
         bare = replace(aliases, available=Header(), scope={}, objects={})
-        return cls(names, sources, bare, _Objects(aliases.objects), dict(evaluator.learned), probes, parsed.unnamed)
+        return cls(
+            names,
+            sources,
+            bare,
+            _Objects(aliases.objects),
+            dict(evaluator.learned),
+            probes,
+            parsed.unnamed,
+            parsed.exposure,
+        )
 
     @property
     def categorical_terms(self) -> list[Term | None]:
@@ -109,6 +120,18 @@ class Design:
             raise CausalCurveError("newdata has no row with all the covariates. Fill or remove the missing values.")
         columns = {name: complete_column(column, used) for name, column in columns.items()}
         return Evaluator(aliases, columns, int(used.sum()), self.learned).matrix(terms), used
+
+    def exposures(self, frame: Frame, *, required: bool) -> Array | float:
+        """Of new rows, where the outcome is a rate or a share, and they have what it takes."""
+        needed = self.aliases.columns_in(self.exposure.size) if self.exposure else []
+        if not self.exposure or not (required or all(name in frame.columns for name in needed)):
+            return 1
+        if lacking := [name for name in needed if name not in frame.columns]:
+            raise CausalCurveError(
+                f"An average rate weights each row by its exposure. Add {lacking[0]}, or pass weights=."
+            )
+        columns = {name: tidy_column(frame.raw(name)) for name in needed}
+        return self.exposure.without_count().weights(self._aliases(), columns, len(frame.index))
 
     def where_known(self, columns: Mapping[str, pd.Series], outcome: str | None) -> Iterator[tuple[slice, Array]]:
         """Blocks of incomplete rows: the columns and then the outcome, with NaN where a row gives one no value."""

@@ -1,6 +1,8 @@
 """A user's frame, as columns by name."""
 
+import copy
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -58,6 +60,7 @@ class Frame:
                     f"data must be a pandas, polars or Dask DataFrame, or an Arrow table, not {kind}."
                 )
         self._data = data
+        self._replaced: Mapping[str, pd.Series] = {}
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
         self.columns = Header(data.columns, self.index.names)
 
@@ -71,8 +74,13 @@ class Frame:
             raise self.columns.refusal(name)
         if len(self.columns[name]) > 1:
             raise CausalCurveError(f"The data have more than one column named {name!r}. Rename or drop one.")
-        column = self._data[self.columns[name][0]]
+        column = self._replaced[name] if name in self._replaced else self._data[self.columns[name][0]]
         return as_series(column.array if isinstance(column, pd.Series) else _for_pandas(column), name)
+
+    def with_columns(self, columns: Mapping[str, pd.Series]) -> "Frame":
+        frame = copy.copy(self)
+        frame._replaced = columns
+        return frame
 
     def saved_indexes(self) -> list[str]:
         """Columns of whole numbers under a name that pandas or R gives a frame's index when it saves it."""

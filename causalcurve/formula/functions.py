@@ -137,6 +137,7 @@ FUNCTIONS: dict[str, Any] = {
     "as.numeric": as_floats,
     "as.Date": pd.Timestamp,
     "asinh": np.arcsinh,
+    "cbind": lambda *columns: np.column_stack(columns),
     "ceiling": np.ceil,
     "is.na": pd.isna,
     "np": np,

@@ -13,12 +13,24 @@ _FUNCTIONS = {
         ["s", "te", "ti", "rcs", "lo"], "For a spline, write ns(x, 4). The default method finds bends itself."
     ),
     **dict.fromkeys(["i", "strata"], "For a column of categories, write factor(x)."),
-    **dict.fromkeys(["offset", "cbind", "Surv"], "Such outcomes and terms are not supported."),
+    "Surv": "Censored outcomes are not supported.",
     "cluster": "Pass the column as cluster=.",
     "ln": "The natural logarithm is log().",
 }
 # A slip in one of these has no near neighbour that computes something else.
-_STRUCTURAL = ["dose", "factor", "as.factor", "ifelse", "interaction", "relevel", "center", "scale", "poly", "is.na"]
+_STRUCTURAL = [
+    "dose",
+    "offset",
+    "factor",
+    "as.factor",
+    "ifelse",
+    "interaction",
+    "relevel",
+    "center",
+    "scale",
+    "poly",
+    "is.na",
+]
 _STATA = re.compile(r"(?:(?P<factor>i|ib?[\dn]+)|(?P<number>c)|[LFDSlfds]+\d*)\.(?P<column>.+)")
 
 

@@ -4,7 +4,7 @@ import ast
 import itertools
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from formulaic import Formula
@@ -13,15 +13,14 @@ from formulaic.parser.types import Factor
 
 from causalcurve.data.treatment import Overrides
 from causalcurve.errors import CausalCurveError, quoted
+from causalcurve.formula.exposure import Exposure, read_exposure
 from causalcurve.formula.frames import Header
 from causalcurve.formula.overrides import read_overrides
-from causalcurve.formula.tokens import DOT, ROLE_MARKERS, Aliases
+from causalcurve.formula.tokens import DOT, ROLE_MARKERS, Aliases, Term
 
 FORM = "y ~ dose(t) + x1 + x2"
 MOST_CROSSED = 200
 _MARKER = re.compile(rf"(?<![\w.])({'|'.join(ROLE_MARKERS)})\(")
-
-Term = tuple[str, ...]  # the code of the factors that are multiplied
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Parsed:
     terms: list[Term]
     row_numbers: list[str]  # the columns that a dot passed over for being such
     unnamed: frozenset[str]  # the columns that only a dot brought in
+    exposure: Exposure | None
 
     @property
     def codes(self) -> list[str]:
@@ -67,14 +67,16 @@ def parse(
     roles = {role: [ast.unparse(call.args[0]) for call in found] for role, found in calls.items() if found}
     taken = {*aliases.columns_in(f"{outcome} {dose_code} {roles}"), *reserved, *row_numbers}
     named = set(aliases.columns.values())
+    if exposure := read_exposure(outcome, roles.pop("offset", []), aliases):
+        outcome, roles["exposure"] = outcome and exposure.count, [exposure.size]
     if DOT in right:
         terms = _expand_dot(right, [aliases.column(name) for name in columns if name not in taken], formula)
     left_out = [name for name in row_numbers if DOT in right and name not in aliases.columns.values()]
     unnamed = frozenset(aliases.columns.values()) - named
     covariates = [term for term in terms if not _MARKER.search(term[0])]
-    parsed = Parsed(aliases, outcome, dose_code, overrides, roles, covariates, left_out, unnamed)
+    parsed = Parsed(aliases, outcome, dose_code, overrides, roles, covariates, left_out, unnamed, exposure)
     _check_roles(parsed)
-    return parsed
+    return replace(parsed, outcome=outcome and exposure.outcome) if exposure else parsed
 
 
 def _terms(side: str, formula: str) -> list[Term]:
@@ -125,8 +127,8 @@ def _calls(role: str, terms: list[Term], aliases: Aliases) -> list[ast.Call]:
     for term in (term for term in terms if role in _MARKER.findall(" ".join(term))):
         if len(term) > 1:
             raise CausalCurveError(
-                f"{role}() cannot be in an interaction, as it is in {aliases.label(':'.join(term))}. Write {FORM}: "
-                "the effect of the dose is already free to vary with the covariates."
+                f"{role}() cannot be in an interaction, as it is in {aliases.label(':'.join(term))}. Give it a term "
+                "of its own: the effect of the dose is already free to vary with the covariates."
             )
         match ast.parse(term[0], mode="eval").body:
             case ast.Call(func=ast.Name(id=name), args=[argument], keywords=keywords) as call if (

@@ -8,8 +8,8 @@ import numpy as np
 from causalcurve.core.arrays import Array, independent_columns, side_by_side, weighted_gram
 from causalcurve.core.scale import Scale
 from causalcurve.data.rows import Rows
-from causalcurve.formula.parse import Term
 from causalcurve.formula.summary import Summary
+from causalcurve.formula.tokens import Term
 
 MOST_SEARCHED = 2_500
 DOSE, OUTCOME = -2, -1

@@ -19,9 +19,8 @@ from causalcurve.data.covariates import MOST_ADDED_CELLS, Covariates
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula.columns import complete_column, is_categorical, tidy_column
 from causalcurve.formula.operators import OPERATORS, AsInR
-from causalcurve.formula.parse import Term
 from causalcurve.formula.text import refuse_numbers_as_text
-from causalcurve.formula.tokens import Aliases
+from causalcurve.formula.tokens import Aliases, Term
 
 MOST_LEVELS = 2_000
 MOST_COLUMNS = 20_000

@@ -16,7 +16,7 @@ from causalcurve.formula.frames import Header
 from causalcurve.formula.functions import FUNCTIONS
 
 DOT = "_dot_"
-ROLE_MARKERS = ("dose",)  # a term such as dose(t) gives its variable that role
+ROLE_MARKERS = ("dose", "offset")  # a term such as dose(t) gives its variable that role
 _ALIAS = re.compile(r"\b_v\d+_\b")
 _TOKEN = re.compile(
     r"""(?P<text>"[^"]*"|'[^']*')
@@ -33,6 +33,8 @@ _TOKEN = re.compile(
 _PYTHON = {"^": "**", "&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not ", "%in%": " in "}
 _PYTHON |= {"%%": "%", "%/%": "//"}
 _WORDS = {"and", "or", "not", "in", "True", "False", "None"}
+
+Term = tuple[str, ...]  # the code of the factors that are multiplied
 
 
 @dataclass
@@ -106,7 +108,7 @@ class Aliases:
             return self.column(head) + dot + attributes
         for source in (self.scope, FUNCTIONS, vars(builtins)):
             if head in source and not _is_series(source[head]):
-                return self._object(head, source[head]) + dot + attributes
+                return self.constant(head, source[head]) + dot + attributes
         return self.column(name)
 
     def _function(self, name: str) -> str:
@@ -116,16 +118,16 @@ class Aliases:
         own = self.scope.get(name)
         # math's functions take no columns, so `from math import log` must not hide ours.
         if callable(own) and getattr(own, "__module__", None) != math.__name__:
-            return self._object(name, own)
+            return self.constant(name, own)
         if name in FUNCTIONS:
-            return self._object(name, FUNCTIONS[name])
+            return self.constant(name, FUNCTIONS[name])
         if dot and any(head in names for names in (self.available, self.scope, FUNCTIONS)):
             return self._name(head, None, in_call=True) + dot + attributes
         if hasattr(builtins, name):
-            return self._object(name, getattr(builtins, name))
+            return self.constant(name, getattr(builtins, name))
         raise CausalCurveError(f"The formula calls {name}(), which is not defined.{hints.for_function(name)}")
 
-    def _object(self, name: str, value: Any) -> str:
+    def constant(self, name: str, value: Any) -> str:
         # One alias for each object, so that `- log(x)` removes the term that `+ log(x)` added.
         known = [alias for alias, held in self.objects.items() if held is value and self._names[alias] == name]
         alias = known[0] if known else self._new(name)

@@ -44,6 +44,8 @@ class NetworkMethod(Method):
     def refuse_beyond_paper(self, sample: Sample) -> None:
         """The baselines take what their papers took: a numeric outcome, and no sampling weights."""
         meta = sample.meta
+        if meta.exposure:
+            raise CausalCurveError(f'{self.title} takes no offset() or cbind(). Use method="admit", which does.')
         if not sample.family.linear:
             raise CausalCurveError(
                 f"{self.title} takes only numeric outcomes, and {meta.outcome} is {sample.family.name}. "

@@ -39,6 +39,8 @@ class Diagnostics(ABC):
 
         They exclude the sampling weights, and have mean 1 under them in each group.
         """
+        if len(self._results.copies) > 1:
+            raise CausalCurveError("Each imputed copy has its own weights. Take them from the fits in fit.imputations.")
         return diagnostics.input_weights(list(map(self._weighted, self._results.all_groups)))
 
     def balance(self) -> pd.DataFrame:

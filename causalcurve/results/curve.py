@@ -15,8 +15,9 @@ from causalcurve.estimands.elasticity import elasticity
 from causalcurve.inference.estimate import Estimate
 from causalcurve.inference.omitted import Confounder
 from causalcurve.options import check_between, check_choice, checked
+from causalcurve.report.numbers import to_precision
 from causalcurve.report.summary import Summary
-from causalcurve.report.tables import estimate_table, number_table
+from causalcurve.report.tables import estimate_table, labelled_table
 from causalcurve.results import dose_finding, facts, questions, tables
 from causalcurve.results.answers import Answer, Coefficients, Tabled, Test
 from causalcurve.results.drawing import draw, series
@@ -100,13 +101,19 @@ class Curve(Tabled):
         """How the curve was estimated, and its values at a few doses, as text, Markdown, HTML or LaTeX."""
         check_between("level", level, 0, 1)
         results = self._results
-        table = tables.at_doses(self, tables.shown_doses(self) if at is None else self._doses(at), level, band=False)
+        doses = tables.shown_doses(self) if at is None else self._doses(at)
+        table = tables.at_doses(self, doses, level, band=False)
         shown = [estimate_table(self._label, results.sample.meta.dose_label, table, level, results.by)]
         notes = facts.interval_notes(results) + facts.trim_notes(results) + facts.thin_notes(table)
         if (average := tables.usual_average(self, level)) is not None:
             shown.append(estimate_table(facts.averaged_over(results), "", average, level, results.by))
             if self._estimand.against is not None:
                 notes.append("Each group's slope is averaged over its own doses.")
+        if len(results.copies) > 1:
+            share = self._estimate(doses).imputed_share.max()
+            notes.append(
+                f"Up to {share:.0%} of the variance is from imputation. Lines on the models are of the first copy."
+            )
         return Summary(self._estimand.title, self._about() | facts.about_inference(results), shown, notes)
 
     @checked
@@ -362,7 +369,8 @@ class Curve(Tabled):
         if not any(group.awaits_refits for group in results.all_groups):
             return self.summary()
         table = tables.at_doses(self, tables.shown_doses(self), 0.95, intervals=False)
-        shown = number_table(self._label, results.sample.meta.dose_label, table, {"estimate": "z#,.4g"}, results.by)
+        columns = {"Estimate": to_precision(table.estimate, np.ptp(table.estimate) / 10)}
+        shown = labelled_table(self._label, results.sample.meta.dose_label, table, columns, results.by)
         note = f"summary(), tidy() and plot() add intervals, from {results.first.refits} bootstrap refits."
         return Summary(self._estimand.title, self._about() | facts.about_warnings(results.warnings), [shown], [note])
 

@@ -36,6 +36,7 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
         "Formula": meta.formula,
         **about_method,
         "Outcome": outcome,
+        "Exposure": meta.exposure and f"{meta.exposure}, by which each row counts",
         "Rows": rows,
         "Repeated rows": copies,
         "Sampling weights": meta.weights,
@@ -95,6 +96,11 @@ def about_results(results: Results, *, brief: bool = False) -> dict[str, str]:
     if labels:
         sizes = ", ".join(f"{label} ({results.groups[label].sample.meta.used:,} rows)" for label in labels)
         lines["Groups" if len(labels) > 1 else "Group"] = f"{results.by or results.picked_by} = {sizes}"
+    if (count := len(results.copies)) > 1:
+        imputed = listing([f"{name}: {values:,}" for name, values in results.sample.meta.imputed.items()], 20)
+        lines["Imputation"] = f"{count} copies, pooled by Rubin's rules" + (
+            f" (values imputed, {imputed})" if imputed else ""
+        )
     if not brief:
         lines |= in_each(results, about_treatment) | in_each(results, lambda group: about_terms(group.sample))
     if not brief or results.sample.meta.trimmed:

@@ -35,6 +35,15 @@ class Fit(Curve, Diagnostics):
         """The number of rows used, with any copies."""
         return self._results.sample.meta.used
 
+    @property
+    def imputations(self) -> list["Fit"]:
+        """The fit of each imputed copy of the data. Without imputation, this fit alone."""
+        results = self._results
+        return [
+            Fit(replace(results, copies=[groups], wholes=results.wholes[number:]), self._estimand)
+            for number, groups in enumerate(results.copies)
+        ]
+
     def glance(self) -> pd.DataFrame:
         """One row that describes the fit. Effective sizes are summed over groups; refits are the worst group's."""
         sample, groups = self._results.sample, self._results.all_groups

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from causalcurve.core.threads import one_thread
-from causalcurve.errors import CausalCurveError, in_group
+from causalcurve.errors import CausalCurveError, in_copy, in_group
 from causalcurve.methods.base import Method, Run
 from causalcurve.methods.unadjusted import Unadjusted
+from causalcurve.progress import progress_bar
 from causalcurve.results.group import Group
 
 if TYPE_CHECKING:
@@ -32,7 +33,12 @@ def fit_groups(
             _ = group.extent  # now, so that predictions never need the frame
         return group
 
-    found = [{label: fit(label, frame) for label, frame in frames.items()} for frames in copies]
+    found = []
+    with progress_bar(len(copies), "Imputed copies", run.progress and len(copies) > 1) as bar:
+        for number, frames in enumerate(copies):
+            with in_copy(number, len(copies)):
+                found.append({label: fit(label, frame) for label, frame in frames.items()})
+            bar.update()
     groups = [group for own in found for group in own.values()]
     # If one group has no influence function, all are bootstrapped, so that their covariance is of one kind.
     if refits := max(0 if group.fitted.influence else group.fitted.resampling.count for group in groups):

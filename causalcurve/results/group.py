@@ -107,5 +107,8 @@ class Group:
 
     def averaging_range(self, over: Range | None = None) -> Range:
         """By default, that of the grid which this group would have alone."""
-        low, high = central_grid([self.sample])[[0, -1]] if over is None else over
+        grid = central_grid([self.sample])
+        if self.sample.treatment.original:  # towards a mass point at zero, the slope of a logarithm has no bound
+            grid = np.setdiff1d(grid, self.mass_points)
+        low, high = grid[[0, -1]] if over is None else over
         return max(float(low), self.treatment.doses.low), min(float(high), self.treatment.doses.high)

@@ -39,6 +39,10 @@ def predict(results: Results, newdata: Any, doses: Array) -> pd.DataFrame:
 def predict_average(results: Results, newdata: Any, doses: Array, weights: str | None) -> pd.DataFrame:
     frame = Frame(newdata)
     weight = np.ones(len(frame.index)) if weights is None else read_weights(frame.raw(weights))
+    design = results.first.frame.design
+    # Weights that name the exposure itself are not to count it twice.
+    if not design.exposure or design.aliases.columns_in(design.exposure.size) != [weights]:
+        weight = weight * design.exposures(frame, required=weights is None)
     sums, total, missing, outside = np.zeros(len(doses)), 0.0, len(weight), np.full(len(weight), "", dtype=object)
     for rows, block, far in _blocks(results, frame, doses):
         known, outside[rows] = np.nan_to_num(weight[rows]), far
