@@ -9,12 +9,12 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import causalcurve as cc
 
 ROWS, GRID = 1000, np.linspace(-1.5, 1.5, 7)
-NORMAL = np.random.default_rng(0).normal(size=2_000_000)
+NORMAL = special.ndtri((np.arange(20_000) + 0.5) / 20_000)
 
 
 def rate(rng, scatter=0.0, inequality=0.5):
@@ -30,8 +30,8 @@ def rate(rng, scatter=0.0, inequality=0.5):
 def share(rng):
     x, noise = rng.normal(size=(2, ROWS))
     t, trials = 0.5 * x + noise, rng.poisson(20 * np.exp(0.5 * x))
-    wins = rng.binomial(trials, expit(np.sin(t) + 0.7 * x - 1))
-    truth = expit(np.sin(GRID)[:, None] + 0.7 * (NORMAL[:200_000] + 0.5) - 1).mean(axis=1)
+    wins = rng.binomial(trials, special.expit(np.sin(t) + 0.7 * x - 1))
+    truth = special.expit(np.sin(GRID)[:, None] + 0.7 * (NORMAL + 0.5) - 1).mean(axis=1)
     data = pd.DataFrame({"wins": wins, "losses": trials - wins, "t": t, "x": x})
     return "cbind(wins, losses) ~ dose(t) + x", data, {}, truth
 
@@ -42,7 +42,7 @@ def missing(rng, confounder=lambda x: x, effect=lambda x, t: x, mode="impute"):
     x, population = confounder(x), confounder(NORMAL)
     t = 0.5 * (x - population.mean()) / population.std() + dose_noise
     y = np.sin(t) + effect(x, t) + 0.5 * z + noise
-    lost = rng.random(ROWS) < expit(1.2 * (y - y.mean()) / y.std() - 1.08)
+    lost = rng.random(ROWS) < special.expit(1.2 * (y - y.mean()) / y.std() - 1.08)
     data = pd.DataFrame({"y": y, "t": t, "x": np.where(lost, np.nan, x), "z": z})
     truth = np.sin(GRID) + [effect(population, dose).mean() for dose in GRID]
     return "y ~ dose(t) + x + z", data, {"missing": mode}, truth
