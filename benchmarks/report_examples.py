@@ -33,7 +33,7 @@ def smoking(folder):
 
 
 def advertising(folder):
-    """Donations against political advertisements by ZIP code: clusters, and a pile of zero doses."""
+    """Donations against political advertisements by ZIP code: clusters, and a mass point at zero."""
     data = pd.read_csv(folder / "ads.csv.gz", dtype={"zip": str})
     formula = """Cont ~ dose(log1p(TotAds)) + log_TotalPop + PercentOver65 + log_Inc + PercentHispanic + PercentBlack
                  + density + per_collegegrads + CanCommute"""

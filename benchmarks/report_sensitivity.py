@@ -14,6 +14,8 @@ from scipy import stats
 import causalcurve as cc
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.formula.build import build_sample
+from causalcurve.nuisance.crossfit import CrossFitting
+from causalcurve.nuisance.learned_dose import ExpectedDose
 from causalcurve.nuisance.representer import Representer
 
 FORMULA = "y ~ dose(t) + ."
@@ -47,7 +49,15 @@ def representer_ratio(data, seed):
     doses = sample.doses.where(np.abs(sample.doses.values) <= 1.5)
     kernel = basis(GRID) @ np.linalg.pinv(basis(doses.values)) * len(data)
     true = np.sqrt(kernel**2 @ mean_square_weight(doses.values, SEEN**2) / len(data))
-    return np.mean(np.linalg.norm(Representer.fit(sample, doses, basis, seed)(GRID, 0), axis=0) / true)
+    return np.mean(
+        np.linalg.norm(
+            Representer.fit(
+                sample, doses, basis, ExpectedDose.fit(sample, cc.learners.Stack(), CrossFitting.deal(sample, 10, seed))
+            )(GRID, 0),
+            axis=0,
+        )
+        / true
+    )
 
 
 def score(seed, args):

@@ -46,39 +46,107 @@ def dose_response(
 
     Parameters
     ----------
-    formula
-        ``"y ~ dose(t) + x1 + x2"``, where the covariates are the confounders. Formulas run Python code, so never
-        pass one that you do not trust.
-    data
-        A pandas or polars frame, or a Dask one for the default method, ``"ebal"`` and ``"stable"``. Rows that miss a
-        variable in use are dropped, and counted in the summary.
-    method
-        A method's name, or an object that holds its options, such as `EntropyBalancing`.
-    grid
+    formula : str
+        ``"y ~ dose(t) + x1 + x2"``, where the covariates are the confounders. For a rate, add ``offset(log(pop))``; for
+        a share of trials, write ``cbind(wins, losses) ~ ...``. ``dose(t, transform="log", mass_points=[0])`` models the
+        dose on the log scale, gives zero a level of its own, and still reports in the units of ``t``. Formulas run
+        Python code, so never pass one that you do not trust.
+    data : DataFrame or list of DataFrame
+        A pandas or polars frame, or an Arrow table. A Dask frame works with the default method, ``"ebal"``,
+        ``"stable"`` and ``"unadjusted"``. A list holds imputed copies of one data set, which are pooled by Rubin's
+        rules.
+    method : str or Method
+        A name from the table below, or an object that holds its options, such as ``EntropyBalancing(moments=2)``.
+    grid : array_like, optional
         The doses that tables and plots show. By default, 50 over the central 90% of doses.
-    weights, cluster
-        Names of the columns that hold sampling weights and clusters.
-    by
+    weights : str, optional
+        The column that holds sampling weights.
+    cluster : str, optional
+        The column that holds clusters, within which rows may be correlated.
+    by : str, optional
         The column that holds groups. Each gets its own fit, on a common grid, with the covariance between them.
-    family
-        ``"gaussian"``, ``"binomial"`` or ``"poisson"``. By default, binomial for a two-valued outcome and gaussian
+    family : {"gaussian", "binomial", "poisson"}, optional
+        By default, binomial for a two-valued outcome or ``cbind()``, poisson with an ``offset()``, and gaussian
         otherwise. The curve is always a mean on the outcome's own scale.
-    trim
+    trim : (low, high), optional
         The lowest and highest dose to keep; None leaves an end open. The curve is then for the units that had such
         doses, and `Fit.population` shows how they differ.
-    cap
+    cap : float, optional
         For a method that weights: cut the weights, whose mean is 1, down to this. It trades balance for precision.
-    seed
+    missing : {"drop", "impute"}
+        ``"drop"`` drops the rows that lack a variable in use, and counts them in the summary. ``"impute"`` keeps those
+        that lack only covariates, by multiple imputation.
+    imputations : int
+        The number of copies that ``missing="impute"`` makes. Each is fitted.
+    seed : int
         Fixes every random choice.
-    progress
+    n_jobs : int, optional
+        The number of cores for bootstrap refits, where -1 is all. By default, the refits behind the intervals of
+        ``"plugin"`` and ``"subclass"`` take one. The result does not depend on it.
+    progress : bool
         Show a progress bar for slow work.
+
+    Returns
+    -------
+    Fit
+        The curve, with ``summary()``, ``tidy()`` and ``plot()``; slopes, contrasts and tests; and diagnostics.
+
+    Raises
+    ------
+    CausalCurveError
+        If the formula, the data or an option cannot be used. The message names the cause.
+
+    See Also
+    --------
+    balance_weights : The weights alone, before any outcome is seen.
+    compare : Several fits in one table and one plot.
+
+    Notes
+    -----
+    The estimand is mu(t) = E[Y(t)], the mean outcome had every unit received the dose t. With an exposure or trials N,
+    it is E[Y(t)] / E[N]. Every method but ``"unadjusted"`` assumes that the covariates hold all the confounders, and
+    that each kind of unit could have had each dose shown. `Curve.sensitivity` and `Fit.overlap` probe the two.
+
+    =================  ===================  ==========================================================
+    method             object               what it does
+    =================  ===================  ==========================================================
+    "doubly_robust"    `DoublyRobust`       an outcome model, corrected by balancing weights
+    "ebal"             `EntropyBalancing`   the most even weights that remove correlations
+    "stable"           `StableBalancing`    the weights of least variance that do so
+    "cbgps"            `CBGPS`              normal-density weights, fitted to balance
+    "ipw"              `IPW`                inverse probability weights
+    "gps"              `HiranoImbens`       regression on the generalised propensity score
+    "subclass"         `Subclassification`  regressions within classes of the expected dose
+    "dml"              `ColangeloLee`       kernel double machine learning
+    "plugin"           `PlugIn`             an outcome model alone
+    "admit"            `ADMIT`              a re-weighted network
+    "vcnet"            `VCNet`              a baseline network, with splines of the dose
+    "drnet"            `DRNet`              a baseline network, with a head for each range of doses
+    "scigan"           `SCIGAN`             a baseline network, trained on generated outcomes
+    "unadjusted"       `Unadjusted`         the raw association
+    =================  ===================  ==========================================================
+
+    References
+    ----------
+    Hirano and Imbens (2004). The propensity score with continuous treatments. In Applied Bayesian Modeling and Causal
+    Inference from Incomplete-Data Perspectives.
+
+    Barnard and Rubin (1999). Small-sample degrees of freedom with multiple imputation. Biometrika.
 
     Examples
     --------
     >>> import causalcurve as cc
-    >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + sex + age + wt71", cc.datasets.nhefs())
+    >>> formula = "wt82_71 ~ dose(smkintensity82_71) + sex + age + wt71"
+    >>> fit = cc.dose_response(formula, cc.datasets.nhefs())
     >>> fit.nobs
     1566
+
+    The weight gained from ten fewer cigarettes a day, and whether the dose matters at all:
+
+    >>> fit.effect(0, -10).tidy().term[0]
+    'smkintensity82_71 = -10 vs 0'
+    >>> fit.test("flat").p_value < 0.05
+    True
     """
     # Imported here because formulaic is slow to load.
     from causalcurve.formula.build import Request
@@ -115,10 +183,32 @@ def balance_weights(
 
     Parameters
     ----------
-    formula
+    formula : str
         ``"~ dose(t) + x1 + x2"``. An outcome on the left is not read, but keeps that column out of ``.``.
-    data, method, weights, trim, cap
-        As in `dose_response`. The method must be one that weights.
+    data : DataFrame
+        As in `dose_response`, but not a list.
+    method : str or Method
+        ``"ebal"``, ``"stable"``, ``"cbgps"`` or ``"ipw"``, or its object.
+    weights : str, optional
+        The column that holds sampling weights.
+    trim : (low, high), optional
+        The lowest and highest dose to keep; None leaves an end open.
+    cap : float, optional
+        Cut the weights, whose mean is 1, down to this.
+
+    Returns
+    -------
+    Weights
+        The weights, with their balance and overlap.
+
+    Notes
+    -----
+    Under weights that make the dose independent of the covariates, the mean outcome at each dose is the causal curve.
+    Choosing them without the outcome keeps the choice from favouring a result.
+
+    References
+    ----------
+    Tübbicke (2022). Entropy balancing for continuous treatments. Journal of Econometric Methods.
 
     Examples
     --------
@@ -147,8 +237,18 @@ def compare(fits: Mapping[Any, Curve]) -> Comparison:
 
     Parameters
     ----------
-    fits
+    fits : dict
         The curves, by the labels to show. They must be over the same dose.
+
+    Returns
+    -------
+    Comparison
+        With ``summary()``, ``tidy()`` and ``plot()``.
+
+    Notes
+    -----
+    Each curve keeps its own intervals. Fits on the same rows are correlated, so overlap between intervals is no test of
+    their difference.
 
     Examples
     --------

@@ -25,6 +25,15 @@ def nhefs() -> pd.DataFrame:
     ``age``, ``smokeintensity`` (cigarettes a day), ``smokeyrs``, ``wt71`` (kg), and the factors ``education``,
     ``exercise`` and ``active``. ``seqn`` identifies a person and ``qsmk`` says who quit: neither is a confounder.
 
+    Returns
+    -------
+    DataFrame
+        A row for each person.
+
+    References
+    ----------
+    Hernán and Robins (2020). Causal Inference: What If.
+
     Examples
     --------
     >>> nhefs().shape
@@ -44,9 +53,19 @@ def jobcorps(path: str | Path | None = None) -> pd.DataFrame:
 
     Parameters
     ----------
-    path
-        A copy of the authors' ``emp_app.csv``, with or without its index column. By default the file is downloaded
-        from their repository once, checked, and kept in your cache folder.
+    path : path, optional
+        A copy of the authors' ``emp_app.csv``, with or without its index column. By default the file is downloaded from
+        their repository once, checked, and kept in your cache folder.
+
+    Returns
+    -------
+    DataFrame
+        A row for each trainee.
+
+    References
+    ----------
+    Colangelo and Lee. Double debiased machine learning nonparametric inference with continuous treatments.
+    arXiv:2004.03036.
 
     Examples
     --------

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from types import FrameType, ModuleType
 from typing import Any
 
-LONGEST_QUOTE = 80
+LONGEST_QUOTE = 80  # a line of a terminal
 _group: ContextVar[str] = ContextVar("group", default="")
 _later_copy: ContextVar[bool] = ContextVar("later_copy", default=False)
 _FIGURES = re.compile(r"[-+\d.,]+")

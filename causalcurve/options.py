@@ -49,6 +49,9 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
                 f"{function.__name__}() ran out of memory. Use fewer rows, columns or doses, or pass a Dask frame."
             ) from error
 
+    # help() would open with a screen of NumPy's typing. The docstrings give the types.
+    plain = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    call.__signature__ = inspect.Signature(plain)  # type: ignore[attr-defined]
     return call
 
 

@@ -56,7 +56,7 @@ def test_methods_and_their_bootstraps(frame, method):
     assert_same(pickle.loads(pickle.dumps(fit)).slope(), expected.slope(), 1e-6)
 
 
-def test_parquet_with_more_rows_than_the_pilot(tmp_path):
+def test_parquet_with_more_rows_than_the_subsample(tmp_path):
     data = confounded(230_000)
     data = data.assign(y=np.where(data.y > 0, "yes", "no"), g=np.where(data.index < 8, "rare", "usual"))
     dd.from_pandas(data, npartitions=5).to_parquet(tmp_path)

@@ -56,7 +56,7 @@ def test_intervals_widen_where_the_curve_is_extrapolated():
 
 
 @pytest.mark.parametrize("method", ["doubly_robust", "gps"])
-def test_a_pile_of_zero_doses_has_its_own_level(method):
+def test_a_mass_point_at_zero_has_its_own_level(method):
     data, rng = confounded(4000), np.random.default_rng(1)
     t = np.abs(data.t) * (rng.random(4000) < expit(1 + data.x1))
     at = np.array([0, 0.03, 0.3, 1, 2])
@@ -65,7 +65,7 @@ def test_a_pile_of_zero_doses_has_its_own_level(method):
     assert "dose 0 has its own level" in " ".join(str(fit).split())
 
 
-def test_a_pile_inside_the_range_leaves_the_curve_continuous():
+def test_a_mass_point_inside_the_range_leaves_the_curve_continuous():
     data = confounded(3000)
     fit = cc.dose_response(FORMULA, with_dose(data.t * (data.x2 > -0.3), np.sin, data))
     assert np.ptp(fit.tidy([-1e-6, 0, 1e-6]).estimate) < 1e-4

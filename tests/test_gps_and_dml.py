@@ -157,3 +157,9 @@ def test_the_plug_in_says_what_its_intervals_leave_out(data):
     fit = cc.dose_response(FORMULA, data, cc.PlugIn(learner=LinearRegression(), folds=3))
     assert "sampling variability only" in " ".join(str(fit).split())
     assert fit.glance().n_refits[0] == 50
+
+
+def test_the_density_shares_the_methods_folds():
+    fitted = cc.dose_response(FORMULA, confounded(), cc.ColangeloLee(folds=2))._results.first.fitted
+    assert len(fitted.dose_model.regression.models) == 2
+    assert fitted.dose_model.regression.crossfitting is fitted.outcome_model.crossfitting

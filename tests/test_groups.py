@@ -49,7 +49,7 @@ def test_shared_clusters_give_the_covariance_of_one_regression(grouped, refits):
         assert found.std_error[0] == pytest.approx(ols.bse[term], rel=0.1 if refits else 2e-3)
 
 
-def test_refits_that_fail_in_one_group_are_dropped_from_all():
+def test_groups_stay_matched_when_refits_fail_in_one():
     data = confounded(80, 1).assign(rare=np.arange(80) < 2, c=np.arange(80), g=0)
     data.loc[:1, "t"] = data.t[2:].mean() + np.array([-0.15, 0.15])
     data = pd.concat([data, data.assign(g=1, rare=False)])

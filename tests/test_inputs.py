@@ -88,11 +88,11 @@ def jump(t):
 
 
 DOSES = {
-    "a pile at the edge": (lambda d: (d.t + 0.6).clip(0), jump, [0, 0.4, 1, 1.5]),
-    "a pile inside": (lambda d: d.t * (d.x2 > -0.7), np.sin, [-1, -0.01, 0, 0.01, 1]),
+    "a mass point at the edge": (lambda d: (d.t + 0.6).clip(0), jump, [0, 0.4, 1, 1.5]),
+    "a mass point inside": (lambda d: d.t * (d.x2 > -0.7), np.sin, [-1, -0.01, 0, 0.01, 1]),
     "log-normal": (lambda d: np.exp(d.t), np.log, [0.2, 0.3, 0.5, 1]),
     "five values": (lambda d: (0.7 * d.t + 2).round().clip(0, 4), np.sqrt, [1, 2, 3]),
-    "one wild value": (lambda d: d.t.where(d.index > 0, 1e4), np.tanh, [-1, 0, 1]),
+    "one outlier": (lambda d: d.t.where(d.index > 0, 1e4), np.tanh, [-1, 0, 1]),
 }
 
 
@@ -100,15 +100,15 @@ DOSES = {
 @pytest.mark.parametrize("kind", DOSES)
 def test_awkward_doses(method, kind):
     dose, curve, at = DOSES[kind]
-    data, edge = with_dose(dose, curve), kind == "a pile at the edge"
+    data, edge = with_dose(dose, curve), kind == "a mass point at the edge"
     if method == "vcnet" and edge:
-        pytest.skip("the baseline networks give a pile no level of its own")
+        pytest.skip("the baseline networks give a mass point no level of its own")
     fit = partial(fit_with, METHODS[method]() if method == "plugin" or edge else method, data, grid=at)
     # These are defined by correlations with the dose as it is written, so they must say that it will not do.
-    if method == "cbgps" and kind in ("log-normal", "one wild value"):
+    if method == "cbgps" and kind in ("log-normal", "one outlier"):
         with refused("Balance cannot be reached", "Transform a skewed dose"):
             fit()
-    elif (method, kind) in [("ebal", "log-normal"), ("ebal", "one wild value"), ("stable", "one wild value")]:
+    elif (method, kind) in [("ebal", "log-normal"), ("ebal", "one outlier"), ("stable", "one outlier")]:
         told(fit, "long tail|Overlap is poor")
     else:
         assert_allclose(estimates(fit()), curve(np.array(at)), atol=0.4)

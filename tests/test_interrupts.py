@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from sklearn.neural_network import MLPRegressor
-from support import FORMULA
+from support import FORMULA, confounded
 
 import causalcurve as cc
 from causalcurve.inference import resampling
@@ -50,3 +50,22 @@ def test_an_interrupt_stops_a_network_learner(data, monkeypatch, learner):
     monkeypatch.setattr(MLPRegressor, "_backprop", interrupt)
     with pytest.raises(KeyboardInterrupt):
         cc.dose_response(FORMULA, data, cc.PlugIn(learner=learner))
+
+
+def test_showing_a_fit_starts_no_refits_and_its_intervals_take_the_cores_given(monkeypatch):
+    asked, bootstrap = [], resampling.bootstrap
+
+    def recorded(*args, n_jobs, shown):
+        asked.append(n_jobs)
+        return bootstrap(*args, n_jobs=1, shown=shown)
+
+    monkeypatch.setattr("causalcurve.results.group.bootstrap", recorded)
+    fit = cc.dose_response(FORMULA, confounded(), "subclass")
+    assert "100 bootstrap refits" in repr(fit) + fit.slope()._repr_html_()
+    assert not asked
+    fit.summary()
+    assert "97.5%" in repr(fit)
+    fit.bootstrap(5)
+    chosen = cc.dose_response(FORMULA, confounded(), "subclass", n_jobs=2)
+    chosen.tidy(), chosen.bootstrap(5), chosen.bootstrap(5, n_jobs=3)
+    assert asked == [1, -1, 2, 2, 3]

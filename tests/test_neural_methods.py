@@ -36,7 +36,7 @@ def fit_with(method, data, formula=FORMULA, **options):
 
 def facts(fit):
     """The summary's lines about the method, without the refits that its intervals need."""
-    return fit._study.analyses[0].estimate.facts
+    return fit._results.first.fitted.facts
 
 
 def curve(fit, at=None):
@@ -124,7 +124,7 @@ def test_held_out_loss_follows_clusters():
     assert sparsity(cluster="g") > 2 * sparsity()
 
 
-def test_a_pile_at_the_edge_has_its_own_level():
+def test_a_mass_point_at_the_edge_has_its_own_level():
     data = confounded(3000)
     data["t"] = np.maximum(data.t + 0.6, 0)
     data["y"] += 0.5 * data.t - np.sin(confounded(3000).t) - 2 * (data.t == 0)

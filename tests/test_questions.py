@@ -147,7 +147,7 @@ def test_a_target_that_is_reached_twice_or_never():
     assert "stays below 5" in str(never)
 
 
-def test_a_pile_is_a_dose_apart():
+def test_a_mass_point_is_a_dose_apart():
     data = confounded(2000, curve=np.zeros_like)
     data = data.assign(t=np.maximum(data.t + 0.5, 0)).eval("y = y + t + 6 * (t == 0)")
     fit = cc.dose_response(FORMULA, data, "ebal")

@@ -11,7 +11,10 @@ from support import AT, FORMULA, confounded, printed, refused
 import causalcurve as cc
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.formula.build import build_sample
+from causalcurve.inference.estimate import Estimate
 from causalcurve.inference.omitted import Confounder, bounds
+from causalcurve.nuisance.crossfit import CrossFitting
+from causalcurve.nuisance.learned_dose import ExpectedDose
 from causalcurve.nuisance.representer import Representer
 
 
@@ -21,7 +24,16 @@ def test_the_representer_has_its_analytic_size():
     doses = sample.doses.where(np.abs(sample.doses.values) <= 1.5)
     squares = stats.norm.pdf(doses.values, 0, 1.25**0.5) * np.sqrt(2 * np.pi / 0.75) * np.exp(doses.values**2 / 1.5)
     expected = np.sqrt(len(data) * (basis(AT) @ np.linalg.pinv(basis(doses.values))) ** 2 @ squares)
-    assert_allclose(np.linalg.norm(Representer.fit(sample, doses, basis, 0)(AT, 0), axis=0), expected, rtol=0.12)
+    assert_allclose(
+        np.linalg.norm(
+            Representer.fit(
+                sample, doses, basis, ExpectedDose.fit(sample, cc.learners.Stack(), CrossFitting.deal(sample, 10, 0))
+            )(AT, 0),
+            axis=0,
+        ),
+        expected,
+        rtol=0.12,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +68,9 @@ def test_a_partial_r2_is_converted_to_its_analytic_share(dose_r2):
     doses = sample.doses.where(np.abs(sample.doses.values) <= 1.5)
     kernel = (basis(AT) @ np.linalg.pinv(basis(doses.values))) ** 2 * stats.norm.pdf(doses.values, 0, 1.25**0.5)
     short, long = (kernel @ mean_square_weight(doses.values, 0.25 + more, 1.25) for more in (0, dose_r2))
-    representer = Representer.fit(sample, doses, basis, 0)
+    representer = Representer.fit(
+        sample, doses, basis, ExpectedDose.fit(sample, cc.learners.Stack(), CrossFitting.deal(sample, 10, 0))
+    )
     found = [np.sum(representer(AT, 0, r2) ** 2, axis=0) for r2 in (0, dose_r2)]
     assert_allclose(1 - found[0] / found[1], 1 - short / long, rtol=0.12)
 
@@ -80,9 +94,8 @@ def partially_linear():
 
 def test_the_bound_is_doublemls_given_its_sigma_and_nu():
     estimate, sigma2, nu2 = 1.0106789445954167, 0.9838743601463545, 1.0148957810426156
-    row = bounds(np.array([[estimate], [0]]), sigma2, lambda _: np.sqrt([nu2]), Confounder(0.1, 0.2, rho=0.8), 2).iloc[
-        0
-    ]
+    exact, confounder = Estimate.from_influence(np.array([estimate])), Confounder(0.1, 0.2, rho=0.8)
+    row = bounds(exact, sigma2, lambda _: np.sqrt([nu2]), confounder, 0.95).iloc[0]
     assert_allclose(row[["bound_low", "bound_high", "robustness"]], [0.88428085, 1.13707704, 0.696499], atol=1e-5)
 
 

@@ -67,7 +67,7 @@ def test_intervals_allow_for_the_bias_of_too_wide_a_span():
 
 
 @pytest.mark.parametrize("side", [1, -1])
-def test_a_pile_at_the_edge_has_its_own_level(side):
+def test_a_mass_point_at_the_edge_has_its_own_level(side):
     rng = np.random.default_rng(3)
     t = side * rng.exponential(size=2000) * (rng.random(2000) > 0.3)
     y = 2 * (t == 0) + t + 0.3 * rng.normal(size=2000)
@@ -80,7 +80,7 @@ def test_a_pile_at_the_edge_has_its_own_level(side):
 
 
 @pytest.mark.parametrize("smoother", SMOOTHERS)
-def test_a_pile_inside_the_range_leaves_the_curve_continuous(smoother):
+def test_a_mass_point_inside_the_range_leaves_the_curve_continuous(smoother):
     rng = np.random.default_rng(4)
     t = rng.normal(size=2000) * (rng.random(2000) > 0.6)
     at = np.array([-1, -1e-6, 0, 1e-6, 1])

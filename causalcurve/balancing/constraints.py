@@ -11,13 +11,14 @@ from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 
-MOST_CONSTRAINTS = 5_000
+MOST_CONSTRAINTS = 5_000  # their Hessian takes 200 MB
 
 
 class Constraints:
     """The columns 1, powers of the dose, features of the covariates, and the dose times the `crossed` features.
 
     All but the last kind keep their means. The last kind get mean zero: they are the correlations to remove.
+    The indicator of each stated mass point is treated as the dose is, since who sits there is a question of its own.
     """
 
     def __init__(self, sample: Sample, moments: int = 1, dose_moments: int = 1, interactions: bool = False) -> None:
@@ -26,7 +27,10 @@ class Constraints:
         powers = [(column,) * power for power in range(2, max(moments, dose_moments) + 1) for column in curved]
         crossed_powers = (moments - 1) * len(curved)
         crossed = count + crossed_powers + interactions * count * (count - 1) // 2
-        self.size = 1 + dose_moments + 2 * crossed + len(powers) - crossed_powers
+        self._mass_points = sample.treatment.stated_mass_points
+        first = 1 + dose_moments + len(self._mass_points)
+        self.of_dose = np.r_[1, 1 + dose_moments : first]  # the columns that are crossed with the features
+        self.size = first + (1 + len(self.of_dose)) * crossed + len(powers) - crossed_powers
         if self.size > MOST_CONSTRAINTS:
             raise CausalCurveError(
                 f"Balancing needs {self.size:,} constraints here, and the limit is {MOST_CONSTRAINTS:,}. "
@@ -41,11 +45,14 @@ class Constraints:
             (sample.covariate_scale.centre - self._linear_scale.centre) / sample.covariate_scale.sd,
             (0, crossed - count),
         )
-        self.crossed = slice(1 + dose_moments, 1 + dose_moments + crossed)
-        self.correlations = slice(self.size - crossed, self.size)
+        self.crossed = slice(first, first + crossed)
+        self.correlations = slice(self.size - len(self.of_dose) * crossed, self.size)
         # About how many numbers a row takes.
-        self.width = self.size if interactions else self.size - 2 * count + 2 * sample.linear_width
+        self.width = self.size if interactions else self.size - (1 + len(self.of_dose)) * (count - sample.linear_width)
         self.names = [*sample.terms, *(_name(product, sample.terms) for product in self._products)][:crossed]
+        self.names += [f"{name} at a mass point" for _ in self._mass_points for name in self.names]
+        shares = sample.doses.mass[sample.doses.values.searchsorted(self._mass_points)] / sample.doses.mass.sum()
+        self._indicator_scale = Scale(shares, np.sqrt(shares * (1 - shares)))
         if self._products:
             scale = Scale.from_chunks(sample.chunks.map(lambda rows: (self._multiply(rows), rows.weight)))
             self._product_scale = Scale(scale.centre, np.where(scale.sd > 1e-10, scale.sd, np.inf))
@@ -53,28 +60,33 @@ class Constraints:
     def __call__(self, rows: Rows) -> Matrix:
         first = self.crossed.start
         powers = np.vander(self._dose_scale(rows.dose), first, increasing=True)
+        powers[:, self.of_dose[1:]] = self._indicator_scale(rows.dose[:, None] == self._mass_points)
         products = self._product_scale(self._multiply(rows)) if self._products else np.empty((len(rows), 0))
         if isinstance(self._linear_scale, SparseScale):
             features = side_by_side(rows.covariates.scaled(self._linear_scale), products)
-            return side_by_side(powers, features, scale_rows(features[:, : len(self.names)], powers[:, 1]))
+            crossed = (scale_rows(features[:, : len(self.means)], powers[:, j]) for j in self.of_dose)
+            return side_by_side(powers, features, *crossed)
         # The same in place, since every pass over large data starts here.
         matrix, last = np.empty((len(rows), self.size), order="F"), first + rows.covariates.width
         matrix[:, :first], matrix[:, last : self.correlations.start] = powers, products
         np.subtract(rows.covariates.dense(), self._covariate_scale.centre, out=matrix[:, first:last])
         matrix[:, first:last] *= 1 / self._covariate_scale.sd
-        np.multiply(matrix[:, self.crossed], matrix[:, 1:2], out=matrix[:, self.correlations])
+        for j, out in zip(self.of_dose, np.hsplit(matrix[:, self.correlations], len(self.of_dose)), strict=True):
+            np.multiply(matrix[:, self.crossed], matrix[:, j, None], out=out)
         return matrix
 
     def targets(self, means: Array) -> Array:
         """What the weighted means must be, given the columns' means under the sampling weights."""
         targets = means.copy()
-        targets[..., self.correlations] = means[..., 1:2] * means[..., self.crossed]
+        targets[..., self.correlations] = np.concatenate(
+            [means[..., [j]] * means[..., self.crossed] for j in self.of_dose], -1
+        )
         return targets
 
     def imbalance(self, columns: Matrix, rows: Rows, loadings: Array) -> Array:
         """Each row's part in the imbalance, times `loadings`. Targets are sample means, so it has a part in them."""
         of_targets = loadings.copy()
-        of_targets[1] += self.means @ loadings[self.correlations]
+        of_targets[self.of_dose] += self.means @ np.array(np.split(loadings[self.correlations], len(self.of_dose)))
         of_targets[self.correlations] = 0
         return scale_rows(columns @ loadings, rows.mass) - scale_rows(columns @ of_targets, rows.weight)
 

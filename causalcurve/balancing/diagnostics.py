@@ -7,8 +7,8 @@ from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.errors import warn
 
-WORRYING_SHARE = 0.25
-WORRYING_CORRELATION = 0.1
+WORRYING_SHARE = 0.25  # of the effective sample, at which standard errors have doubled
+WORRYING_CORRELATION = 0.1  # the usual threshold of imbalance
 GLARING_CORRELATION = 0.4  # even where so few rows could give it by chance
 
 

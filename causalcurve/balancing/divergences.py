@@ -7,7 +7,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 
-AT_LIMIT = 1e-5
+AT_LIMIT = 1e-5  # a solver leaves a weight about this far from a limit that binds
 
 
 @dataclass(frozen=True)

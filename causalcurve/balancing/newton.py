@@ -10,11 +10,11 @@ from causalcurve.core.arrays import Array, independent_columns, matvec
 from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.data.sample import Sample
 
-MOST_STEPS = 200
-FIT_TOLERANCE = 1e-12
-LARGE_FIT_TOLERANCE = 1e-9
-REPLICATE_TOLERANCE = 1e-6
-REDUNDANT_TOLERANCE = 1e-5
+MOST_STEPS = 200  # far more than a feasible problem takes
+FIT_TOLERANCE = 1e-12  # near rounding error, since balance is promised to be exact
+LARGE_FIT_TOLERANCE = 1e-9  # where each further step is a long pass
+REPLICATE_TOLERANCE = 1e-6  # far below a refit's own noise
+REDUNDANT_TOLERANCE = 1e-5  # for constraints that the others only nearly imply
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,10 @@ from causalcurve.data.rows import Rows, is_drawn
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 
-MOST_CELLS = 2_500_000
-DIAGNOSIS_ROWS = 10_000
-SMALL_WORK = 2 * 10**8
-ACCURACY = 1e-6
+MOST_CELLS = 2_500_000  # which cvxpy solves in under a minute
+DIAGNOSIS_ROWS = 10_000  # so that a refusal is explained in seconds
+SMALL_WORK = 2 * 10**8  # rows times constraints squared, which cvxpy takes seconds over
+ACCURACY = 1e-6  # that an interior-point solver reliably reaches
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from causalcurve.balancing.programme import Programme, run_clarabel
 from causalcurve.core.arrays import Array
 from causalcurve.data.sample import Sample
 
-MOST_STEPS = 40
-TOLERANCE = 1e-7
+MOST_STEPS = 40  # after which the primal programme is the better bet
+TOLERANCE = 1e-7  # a tenth of the accuracy that is checked
 DAMPING = 1e-7  # which leaves the solution where it is
 
 

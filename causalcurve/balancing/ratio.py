@@ -16,11 +16,11 @@ from causalcurve.data.transform import Transform
 from causalcurve.errors import BalanceError
 from causalcurve.inference.influence import EstimatingEquations
 from causalcurve.inference.resampling import reweigh_each
-from causalcurve.nuisance.dose_model import Normal
+from causalcurve.nuisance.dose_model import Normal, refuse_stated_mass_points
 
-MIXTURE_BINS = 4096
-MIXTURE_NODES = 50
-MOST_EVALUATIONS = 150
+MIXTURE_BINS = 4096  # of expected doses, so that the mixture's cost does not grow with the rows
+MIXTURE_NODES = 50  # as in WeightIt
+MOST_EVALUATIONS = 150  # so that a problem with no root is refused soon
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +93,7 @@ class NormalRatio:
 
 
 def _least_squares(sample: Sample, design: LinearDesign, transform: Transform) -> NormalRatio:
+    refuse_stated_mass_points(sample)
     model = Normal.fit(sample, design, transform)
     mean, variance, left = model.moments
     return NormalRatio(model, np.r_[model.coefficients, np.log(left) / 2, mean, np.log(variance) / 2], _least_squares)

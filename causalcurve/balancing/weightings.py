@@ -15,9 +15,9 @@ from causalcurve.errors import BalanceError, CausalCurveError, listing
 from causalcurve.inference.influence import EstimatingEquations, Weighting
 from causalcurve.inference.resampling import reweigh_each
 
-AT_BOUND = 1e-5
-MOST_TIGHTENINGS = 10
-TOLERANCES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 1)
+AT_BOUND = 1e-5  # a solver leaves a covariance about this far from a bound that binds
+MOST_TIGHTENINGS = 10  # each is a whole solution
+TOLERANCES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 1)  # round ones, to advise
 MOST_WORK = 2 * 10**11  # rows times constraints squared, in one Newton step
 MOST_WIDTH = 2_000  # and half that under a tolerance, whose steps are far slower
 
@@ -72,7 +72,8 @@ def _approximate(sample: Sample, programme: Programme, *, on_dual: bool) -> tupl
             break
         means, squares = _moments(constraints, sample, weights)
         # Weights change standard deviations too. Where that lifts a correlation over the tolerance, its bound is cut.
-        allowed = programme.tolerance * np.sqrt(squares[1] * (squares[constraints.crossed] - constraints.means**2))
+        variances = np.outer(squares[constraints.of_dose], squares[constraints.crossed] - constraints.means**2)
+        allowed = programme.tolerance * np.sqrt(variances.ravel())
         achieved = means[constraints.correlations]
         if (np.abs(achieved) <= allowed + ACCURACY * (bounds == 0)).all():
             return _Approximate(programme, weights, bounds, achieved, on_dual), 0
@@ -92,13 +93,15 @@ def _solve_within(programme: Programme, bounds: Array, on_dual: bool, sample: Sa
 
 def _refusal(sample: Sample, programme: Programme, prices: Array | None) -> BalanceError:
     names, tolerance = programme.constraints.names, programme.tolerance
-    capped = f" of at most {programme.divergence.cap:g}" * programme.capped
+    capped = f" of at most {programme.divergence.cap:g}" if programme.capped else ""
     aim = f"bring its correlation within {tolerance:g} for" if tolerance else "make it uncorrelated with"
     cause = f"no weights{capped} were found on these {len(sample):,} rows that {aim} all {len(names):,} terms."
     if prices is not None:
         blocking = [names[term] for term in np.argsort(-prices) if prices[term] > 0.05 * prices.max()]
         cause += f" The terms that block it: {listing(blocking)}."
-    remedies = ["raise max_weight"] * programme.capped + ["drop or merge terms", "use the default method"]
+    remedies = ["drop or merge terms", "use the default method"]
+    if programme.capped:
+        remedies.insert(0, "raise max_weight")
     if working := _working_tolerance(sample, programme):
         remedies.insert(0, f"give the method tolerance={working:g}, which can be met")
     elif sample.rows.in_memory and not programme.is_small(sample):

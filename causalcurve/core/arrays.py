@@ -11,7 +11,7 @@ Matrix = Any  # an array, or a sparse one of SciPy's
 
 # A column is redundant when earlier ones leave less than this share of its sum of squares.
 REDUNDANT = 1e-11
-PANEL = 64
+PANEL = 64  # columns at a time, so that most of the work is matrix products
 
 
 def at_most_two_values(values: Array) -> Any:

@@ -13,7 +13,8 @@ from causalcurve.core.threads import on_threads
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 
-KEPT_CELLS = 2**26
+BLOCK_CELLS = 2**22  # in a temporary: 32 MB, which is long enough to hide the cost of a loop
+KEPT_CELLS = 2**26  # half a gigabyte, spent to save passes
 
 
 def _alone(part: U) -> list[U]:

@@ -10,8 +10,8 @@ from scipy import sparse
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 
-SPARSE_SHARE = 0.1
-FEWEST_SPARSE_COLUMNS = 60
+SPARSE_SHARE = 0.1  # of the cells, beyond which dense products are faster
+FEWEST_SPARSE_COLUMNS = 60  # likewise
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from causalcurve.core.arrays import Array
 
-MOST_KNOTS = 40
+MOST_KNOTS = 40  # which the rule reaches at 50,000 rows; tensor products grow with its square
 POWERS = 7  # enough for the product of two cubics
 _PRODUCT_POWER = np.add.outer(np.arange(4), np.arange(4))
 

@@ -123,7 +123,7 @@ class Unit:
     def text(self, dose: float) -> str:
         if self.kind == "date" and np.isfinite(dose):
             return self.shown([dose]).tz_localize(None).astype(str)[0]
-        return f"{dose:.10g}" + " days" * (self.kind == "duration")
+        return f"{dose:.10g} days" if self.kind == "duration" else f"{dose:.10g}"
 
     def in_table(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
         """With the columns of doses as `shown`."""

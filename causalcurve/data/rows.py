@@ -12,10 +12,10 @@ from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
 from causalcurve.data.covariates import Covariates
 
-CHUNK_ROWS = 2**14
+CHUNK_ROWS = 2**14  # so that a bootstrap's weights for a chunk stay small
 CHUNK_CELLS = 2**19  # so that a chunk and its temporaries stay in the processor's cache
-FEWEST_CHUNK_ROWS = 2**12
-SUBSAMPLE_ROWS = 100_000
+FEWEST_CHUNK_ROWS = 2**12  # so that wide chunks still make efficient products
+SUBSAMPLE_ROWS = 100_000  # enough to fix quantiles and starting values, and few enough to hold
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from causalcurve.data.rows import CHUNK_CELLS, SUBSAMPLE_ROWS, Rows
 from causalcurve.data.transform import Transform
 from causalcurve.data.treatment import Treatment
 
-CACHE_CELLS = 2**16
+CACHE_CELLS = 2**16  # half a megabyte, which a core's own cache holds
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Metadata:
 
     @property
     def dose_label(self) -> str:
-        return self.dose + " (days)" * (self.dose_unit.kind == "duration")
+        return f"{self.dose} (days)" if self.dose_unit.kind == "duration" else self.dose
 
     @property
     def named_outcome(self) -> str:

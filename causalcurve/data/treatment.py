@@ -53,6 +53,11 @@ class Treatment:
         return [replace(settled, doses=copy.doses, scale=copy.scale) for copy in copies]
 
     @property
+    def stated_mass_points(self) -> Array:
+        """A method must honour these, or refuse."""
+        return np.empty(0) if self.overrides.mass_points is None else self.mass_points
+
+    @property
     def identity(self) -> Transform:
         """It only standardises."""
         return Transform(scale=self.scale)

@@ -60,7 +60,7 @@ def warn_of_attrition(meta: Metadata, rows: int, names: Sequence[str], complete:
     if lost < LARGE_LOSS * present and not shift.any():
         return
     worst = np.abs(shift).argmax()
-    moved = f" That moves the mean of {[*names, meta.outcome][worst]} by {shift[worst]:+.2f} SD." * bool(shift.any())
+    moved = f" That moves the mean of {[*names, meta.outcome][worst]} by {shift[worst]:+.2f} SD." if shift.any() else ""
     causes = sorted(((count, cause) for cause, count in meta.dropped_rows.items() if "missing" in cause), reverse=True)
     warn(
         f"Missing values remove {lost:,} of {present:,} rows, or {lost / present:.0%} "

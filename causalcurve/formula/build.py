@@ -35,8 +35,8 @@ class Request:
     with_outcome: bool = True
 
 
-def build_sample(formula: str, data: Any, scope: Mapping[str, Any]) -> Sample:
-    return prepare(Request(formula, scope), data).whole.sample
+def build_sample(formula: str, data: Any, scope: Mapping[str, Any], **roles: str) -> Sample:
+    return prepare(Request(formula, scope, Roles(**roles)), data).whole.sample
 
 
 def prepare(request: Request, data: Any) -> Prepared:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import BLOCK_CELLS
 from causalcurve.data.covariates import Covariates
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula.columns import complete_column, tidy_column
@@ -22,8 +23,6 @@ from causalcurve.formula.parse import Parsed
 from causalcurve.formula.roles import outcome_values
 from causalcurve.formula.terms import Evaluator, Learned
 from causalcurve.formula.tokens import Aliases, Term
-
-BLOCK_CELLS = 2**23
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from causalcurve.formula.redundancy import DOSE, OUTCOME, Gram
 from causalcurve.formula.summary import Summary
 
 FEWEST_UNUSUAL = 9.5  # rows off a column's usual value; fewer could lie at one end by chance
-LEAST_SHARE = 0.1
-GLANCES = (100, 100_000)
+LEAST_SHARE = 0.1  # of the rows; a rarer level can lie at one end of the doses without being made from them
+GLANCES = (100, 100_000)  # rows: a few rule out most columns cheaply
 MOST_ROUNDING = 0.01  # of the outcome's variance; a coarser outcome can be predicted to within its steps
 
 

@@ -19,12 +19,12 @@ from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 
 RARE_SHARE = 0.02  # of the rows
-RARE_UNITS = 30
-FEWEST_LEVELS = 8
+RARE_UNITS = 30  # in fewer, a learner shrinks most of a level's effect away
+FEWEST_LEVELS = 8  # fewer rare ones leave little confounding
 MOST_LEVELS_A_ROW = 5  # more would be word counts or the like, which are better shrunk
-MOST_SHARE_OF_ROWS = 0.6
-MOST_COLUMNS = 6_000
-KNOTS = 8
+MOST_SHARE_OF_ROWS = 0.6  # more would leave too few residuals
+MOST_COLUMNS = 6_000  # their Gram matrix takes 300 MB
+KNOTS = 8  # enough that the curve is not mistaken for effects
 SCORES = np.array(["fixed effect on the outcome", "fixed effect on the dose"])
 
 

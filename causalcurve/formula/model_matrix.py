@@ -106,7 +106,7 @@ class ModelMatrix:
             covariate_scale=summary.covariates[kept],
             sparsity=summary.sparsity[kept],
             units=units,
-            repeats=summary.total_weight if summary.whole_weights and "exposure" not in rows.roles else size,
+            repeats=summary.total_weight if summary.whole_weights and not self.meta.exposure else size,
             shared_units=numbers if spanning else None,
         )
         constant = [column for column, why in redundant.items() if why == "constant"]

@@ -133,7 +133,7 @@ class AsInR(ast.NodeTransformer):
             case _ if isinstance(function, np.ufunc):
                 # NumPy would take a further argument as the place to write its result.
                 if len(node.args) != function.nin or node.keywords:
-                    hint = " For the largest or smallest of several, use pmax() or pmin()." * (function.nin == 2)
+                    hint = " For the largest or smallest of several, use pmax() or pmin()." if function.nin == 2 else ""
                     raise ValueError(f"{function.__name__}() takes {('one', 'two')[function.nin > 1]} only.{hint}")
                 if not function.__name__.startswith(_ON_BOOLEANS):
                     return ast.Call(node.func, list(map(self._number, node.args)), [])

@@ -19,8 +19,7 @@ from causalcurve.formula.overrides import read_overrides
 from causalcurve.formula.tokens import DOT, ROLE_MARKERS, Aliases, Term
 
 FORM = "y ~ dose(t) + x1 + x2"
-MOST_CROSSED = 200
-_MARKER = re.compile(rf"(?<![\w.])({'|'.join(ROLE_MARKERS)})\(")
+MOST_CROSSED = 200  # whose pairs are about as many as the columns allowed
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def parse(
         terms = _expand_dot(right, [aliases.column(name) for name in columns if name not in taken], formula)
     left_out = [name for name in row_numbers if DOT in right and name not in aliases.columns.values()]
     unnamed = frozenset(aliases.columns.values()) - named
-    covariates = [term for term in terms if not _MARKER.search(term[0])]
+    covariates = [term for term in terms if not _marked(term[0])]
     parsed = Parsed(aliases, outcome, dose_code, overrides, roles, covariates, left_out, unnamed, exposure)
     _check_roles(parsed)
     return replace(parsed, outcome=outcome and exposure.outcome) if exposure else parsed
@@ -121,10 +120,14 @@ def _outcome(left: str, formula: str) -> str | None:
         raise CausalCurveError(f"The outcome in {formula!r} cannot be read. The form is {FORM}.") from None
 
 
+def _marked(code: str) -> list[str]:
+    return [name for name in re.findall(r"(?<![\w.])([a-z]+)\(", code) if name in ROLE_MARKERS]
+
+
 def _calls(role: str, terms: list[Term], aliases: Aliases) -> list[ast.Call]:
     """The terms that mark a variable with a role."""
     calls = []
-    for term in (term for term in terms if role in _MARKER.findall(" ".join(term))):
+    for term in (term for term in terms if role in _marked(" ".join(term))):
         if len(term) > 1:
             raise CausalCurveError(
                 f"{role}() cannot be in an interaction, as it is in {aliases.label(':'.join(term))}. Give it a term "
@@ -132,7 +135,7 @@ def _calls(role: str, terms: list[Term], aliases: Aliases) -> list[ast.Call]:
             )
         match ast.parse(term[0], mode="eval").body:
             case ast.Call(func=ast.Name(id=name), args=[argument], keywords=keywords) as call if (
-                name == role and not _MARKER.search(ast.unparse(argument)) and (role == "dose" or not keywords)
+                name == role and not _marked(ast.unparse(argument)) and (role == "dose" or not keywords)
             ):
                 calls.append(call)
             case _:

@@ -29,7 +29,7 @@ from causalcurve.formula.review import review
 from causalcurve.formula.roles import read_rows
 from causalcurve.formula.terms import MOST_LEVELS, Evaluator, Learned
 
-MOST_CLUSTERS = 2_000_000
+MOST_CLUSTERS = 2_000_000  # the driver holds a row of sums for each
 
 
 @dataclass(frozen=True, eq=False)

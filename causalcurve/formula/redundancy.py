@@ -11,7 +11,7 @@ from causalcurve.data.rows import Rows
 from causalcurve.formula.summary import Summary
 from causalcurve.formula.tokens import Term
 
-MOST_SEARCHED = 2_500
+MOST_SEARCHED = 2_500  # columns; the search is cubic in them
 DOSE, OUTCOME = -2, -1
 
 

@@ -17,7 +17,7 @@ from causalcurve.formula.terms import Evaluator
 from causalcurve.formula.text import events, refuse_numbers_as_text
 from causalcurve.options import check_choice
 
-MOST_GROUPS = 20
+MOST_GROUPS = 20  # more cannot be read in one table or plot
 
 
 def _vector(evaluator: Evaluator, code: str, role: str, value: Any) -> Array:

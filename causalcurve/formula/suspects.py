@@ -104,9 +104,11 @@ def warn_of_totals(columns: Mapping[str, pd.Series], used: Array, index: pd.Inde
     }
     extremes = [int(np.nan_to_num(np.abs(values)).argmax()) for values in list(numbers.values())[:2]]
     suspects = [[row] for row in dict.fromkeys([len(used) - 1, 0, *extremes])]
-    for column in [*filter(is_categorical, columns.values()), *[index] * pd.api.types.is_string_dtype(index.dtype)]:
+    names = [index] if pd.api.types.is_string_dtype(index.dtype) else []
+    for column in [*filter(is_categorical, columns.values()), *names]:
         labels = [level for level in column.unique() if isinstance(level, str) and _TOTAL.fullmatch(level.strip())]
-        suspects += [np.flatnonzero(column.isin(labels)).tolist()] * bool(labels)
+        if labels:
+            suspects.append(np.flatnonzero(column.isin(labels)).tolist())
     for rows in suspects:
         summed = [
             name for name, values in numbers.items() if used[rows].any() and _is_total(values, rows, totals[name])

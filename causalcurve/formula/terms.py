@@ -22,10 +22,10 @@ from causalcurve.formula.operators import OPERATORS, AsInR
 from causalcurve.formula.text import refuse_numbers_as_text
 from causalcurve.formula.tokens import Aliases, Term
 
-MOST_LEVELS = 2_000
-MOST_COLUMNS = 20_000
+MOST_LEVELS = 2_000  # so that linear models, which are cubic in them, take seconds
+MOST_COLUMNS = 20_000  # so that parsing and fitting take under a minute
 LARGEST = 1e70  # so that the square of a ratio of two columns is finite
-MOST_CELLS = 10**9
+MOST_CELLS = 10**9  # 8 GB
 
 
 @dataclass(frozen=True)

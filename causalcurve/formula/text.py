@@ -9,7 +9,7 @@ from causalcurve.errors import CausalCurveError, listing, warn
 
 MOST_CODES = 20  # plain whole numbers that can pass for the codes of categories
 MOST_MEASURES = 10  # numbers with a unit that can pass for categories, as "6 months" and "12 months" do
-LEVELS_READ = 1_000
+LEVELS_READ = 1_000  # enough to judge what a column is
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$\u20ac\u00a3\u00a5\u20b9]|USD|EUR|GBP|CHF|Rs\.?)"
 _NUMBER = re.compile(
@@ -33,7 +33,7 @@ _NEGATIONS = {"no", "not", "non", "never", "none", "without"}
 def refuse_numbers_as_text(name: str, levels: pd.Index, *, codes_allowed: bool) -> None:
     """A few plain whole numbers can be category codes. Any other numbers in text, and dates, are ambiguous."""
     texts = [f"{level:.15g}" if isinstance(level, float) else str(level) for level in levels[:LEVELS_READ]]
-    as_factor = f" If they are categories, write factor({name})." * codes_allowed
+    as_factor = f" If they are categories, write factor({name})." if codes_allowed else ""
     for pattern, kind, remedy in (
         (_DATE, "dates", "pd.to_datetime, or read it with parse_dates="),
         (_CLOCK, "times", "pd.to_timedelta, or to a number of minutes"),

@@ -72,7 +72,7 @@ class Aliases:
                 raise CausalCurveError("A formula has no '|' part. Write fixed effects as + factor(g).")
             elif text == "#":
                 raise CausalCurveError("For Stata's a#b, write a:b; and for a##b, a*b.")
-            parts.append(" " * (token.start() > end) + text)
+            parts.append(f" {text}" if token.start() > end else text)
             called, end = bool(token["name"]), token.end()
         return "".join(parts)
 

@@ -7,10 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from causalcurve.core.arrays import Array, matrix_root
-from causalcurve.core.chunks import Chunks
+from causalcurve.core.chunks import BLOCK_CELLS, Chunks
 
 T = TypeVar("T")
-BLOCK_CELLS = 2**22
 
 
 def cluster_sums(chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:

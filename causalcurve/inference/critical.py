@@ -8,9 +8,9 @@ from scipy import special
 
 from causalcurve.core.arrays import Array, matrix_root
 
-DIRECTIONS = 4096
-SUMMARY_POINTS = 128
-MOST_COMPONENTS = 256
+DIRECTIONS = 4096  # for a critical value to about 0.02
+SUMMARY_POINTS = 128  # that the directions are averaged into, to make the root search cheap
+MOST_COMPONENTS = 256  # far more than a smooth curve has
 
 
 def pointwise(level: float, df_resid: Any) -> Any:

@@ -19,7 +19,7 @@ CurveFunction = Callable[[Array, int], Array]
 # Covariate rows, as the sample holds them, and doses in; each row's mean outcome at each dose out.
 OutcomeModel = Callable[[Array, Array], Array]
 
-MOST_READ = 500
+MOST_READ = 500  # doses; between so many, a line is as good as the curve
 MOST_PREDICTED = 100  # where a learner predicts every row afresh at each dose
 
 

@@ -14,7 +14,7 @@ from causalcurve.inference.estimate import Estimate
 # From a confounder's partial R² with the dose to each estimate's nu, were that confounder adjusted for too.
 Sizes = Callable[[float], Array]
 
-SEARCHED_R2 = np.r_[0, expit(np.linspace(-7, 4, 34))]
+SEARCHED_R2 = np.r_[0, expit(np.linspace(-7, 4, 34))]  # dense where robustness values lie
 
 
 @dataclass(frozen=True)

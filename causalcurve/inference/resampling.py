@@ -17,10 +17,10 @@ from causalcurve.errors import CausalCurveError, warn
 from causalcurve.inference.fitted import CurveFunction, FittedCurve, Stacked, Tabulated
 from causalcurve.progress import progress_bar
 
-BATCH_CELLS = 2**23
+BATCH_CELLS = 2**23  # of the weights that one call holds
 STARTING_SECONDS = 3  # less work than this is done before new processes would have repaid their start
-FAILURES_WARNED = 0.05
-FAILURES_REFUSED = 0.25
+FAILURES_WARNED = 0.05  # as much as a 95% interval leaves out
+FAILURES_REFUSED = 0.25  # the rest are then a selection, and not a sample
 
 
 @dataclass(frozen=True, eq=False)

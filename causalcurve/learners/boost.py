@@ -10,10 +10,10 @@ from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.learners.products import ProductModel, multiply_rows
 from causalcurve.options import check_between, check_whole
 
-THRESHOLDS = 20
-SEARCH_ROWS = 3_000
+THRESHOLDS = 20  # drawn for each variable; each costs a pass
+SEARCH_ROWS = 3_000  # so that a split's cost does not grow with the rows
 LEAST_SHARE = 1 / 200  # of the rows, in each child
-CHECKED_CANDIDATES = 25
+CHECKED_CANDIDATES = 25  # the best by gain, in case the very best is degenerate
 
 Split = tuple[int, float, float]  # variable, threshold, steepness
 
@@ -30,14 +30,23 @@ def _share(scaled_distance: Array) -> Array:
 class BooST(Learner):
     """Boosted trees whose splits are logistic curves, so that the fit has exact derivatives.
 
-    Each split is searched for on a fresh sample of at most 3,000 rows; leaf values are fitted on all.
-
     Parameters
     ----------
-    trees, splits
-        The number of trees, and of splits in each.
-    rate
+    trees : int
+        The number of trees.
+    splits : int
+        The number of splits in each.
+    rate : float
         The shrinkage of each tree.
+
+    Notes
+    -----
+    Each split is searched for on a fresh sample of at most 3,000 rows; leaf values are fitted on all.
+
+    References
+    ----------
+    Fonseca, Medeiros, Vasconcelos and Veiga. BooST: boosting smooth trees for partial effect estimation in nonlinear
+    regressions. arXiv:1808.03698.
 
     Examples
     --------

@@ -17,7 +17,7 @@ from causalcurve.learners.lasso import tuned_lasso
 from causalcurve.learners.products import ProductModel, features, multiply_rows
 from causalcurve.options import check_between, check_whole
 
-MOST_TERMS = 4_000
+MOST_TERMS = 4_000  # each fold holds their Gram matrix, of 128 MB
 MOST_WORK = 2 * 10**11  # rows times terms squared
 
 Product = tuple[tuple[int, int], ...]  # variables, with the dose as -1, and the degree of each
@@ -147,9 +147,18 @@ class Lasso(_DictionaryLasso):
 
     Parameters
     ----------
-    penalty
+    penalty : float, optional
         scikit-learn's ``alpha``, for standardised terms and a standardised outcome, or the density of a standardised
         dose. By default it is cross-validated.
+
+    Notes
+    -----
+    It suits an outcome that few of those terms describe. The penalty is chosen once, over all folds.
+
+    References
+    ----------
+    Colangelo and Lee. Double debiased machine learning nonparametric inference with continuous treatments.
+    arXiv:2004.03036.
 
     Examples
     --------
@@ -173,10 +182,18 @@ class Sieve(_DictionaryLasso):
 
     Parameters
     ----------
-    size
+    size : int, optional
         The number of products. By default, 50 for each variable, and at most 2,000.
-    penalty
+    penalty : float, optional
         For a standardised target, as scikit-learn's ``alpha``. By default it is cross-validated.
+
+    Notes
+    -----
+    It suits a smooth outcome in which few variables interact at once.
+
+    References
+    ----------
+    Zhang and Simon (2022). Regression in tensor product spaces by the method of sieves.
 
     Examples
     --------

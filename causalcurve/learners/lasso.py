@@ -8,7 +8,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.process import warnings_filtered
 
 PENALTIES = 0.7 ** np.arange(1, 36)  # as shares of the least penalty that leaves nothing
-PATIENCE = 2
+PATIENCE = 2  # penalties without a gain; the smallest are the slowest
 _UNUSED = np.random.RandomState(0)  # the solver draws a number that it never uses, by default from NumPy's global state
 
 

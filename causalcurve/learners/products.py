@@ -8,7 +8,7 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.learners.base import Model
 
-CELLS = 2**19
+CELLS = 2**19  # so that a block stays in the processor's cache
 
 
 class Dictionary(Protocol):

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import BLOCK_CELLS
 from causalcurve.core.process import warnings_filtered
 from causalcurve.core.scale import Scale
 from causalcurve.core.threads import SMALL_ROWS, one_thread
 from causalcurve.errors import CausalCurveError, import_extra
 from causalcurve.learners.base import Learner, Model, Training
-
-PREDICTED_CELLS = 2**22
 
 
 def _inputs(dose: Array | None, covariates: Array) -> Array:
@@ -34,7 +33,7 @@ class _Fitted(Model):
 
     def curves(self, covariates: Array, at: Array, deriv: int = 0) -> Array:
         """Several doses a call, since a call has a large fixed cost."""
-        batches = np.array_split(at, min(len(at), 1 + len(at) * covariates.size // PREDICTED_CELLS))
+        batches = np.array_split(at, min(len(at), 1 + len(at) * covariates.size // BLOCK_CELLS))
         parts = [self.predict(doses.repeat(len(covariates)), np.tile(covariates, (len(doses), 1))) for doses in batches]
         return np.concatenate(parts).reshape(len(at), -1).T
 

@@ -15,11 +15,11 @@ from causalcurve.options import check_between, check_choice, check_whole
 PAPER_EPOCHS = 200
 PAPER_BATCH = 500
 PAPER_BOUND = 2.0
-STEPS = 1_400
-FINAL_SHARE = 0.45
-BATCH = 256
-BOUNDS = (0.5, PAPER_BOUND)
-SPARSITIES = (0.15, 0.3, 0.6, 1.2, 2.4)
+STEPS = 1_400  # with the rest below, chosen on this project's simulations
+FINAL_SHARE = 0.45  # of the steps, as the last stage starts from trained networks
+BATCH = 256  # small, since a step on a processor costs in proportion
+BOUNDS = (0.5, PAPER_BOUND)  # mild, and the paper's
+SPARSITIES = (0.15, 0.3, 0.6, 1.2, 2.4)  # in standard errors, each twice the last
 RELAXED = 0.7  # a lasso that predicts best shrinks away some confounding, so the last stage eases it
 
 
@@ -32,31 +32,47 @@ class ADMIT(NetworkMethod, name="admit"):
 
     Parameters
     ----------
-    device
+    device : str
         ``"auto"`` takes CUDA when there is one; or ``"cpu"``, ``"cuda"``, ``"cuda:1"``.
-    published
+    published : bool
         Use the authors' layers, scaling and constant learning rate. `paper` sets this and their other settings.
-    width
+    width : int
         The units in a hidden layer.
-    steps, batch_size, learning_rate
-        Of Adam. By default, the first two grow with the number of rows.
-    refits
+    steps : int, optional
+        Of Adam. By default, they grow with the number of rows.
+    batch_size : int, optional
+        The rows in each step. By default, it grows likewise.
+    learning_rate : float
+        Of Adam.
+    refits : int
         The bootstrap refits behind the default intervals.
-    members
+    members : int
         The networks that are averaged.
-    rank
+    rank : int
         How many functions of the covariates the dose can multiply. The published layers have no such limit.
-    sparsity
+    sparsity : float, optional
         The strength of the group lasso, which the published layers lack. By default, chosen by held-out loss.
-    reweighting
+    reweighting : float, optional
         A bound on the log of the largest weight over the smallest; 0 turns re-weighting off. By default, chosen by
         held-out loss.
-    mmd
+    mmd : {"weighted", "moved"}
         ``"weighted"`` re-weights rows, as the theory has it. ``"moved"`` multiplies their covariates by the weights.
-    bins
+    bins : {"count", "width"}
         Whether the five bins of the dose have equal ``"count"`` or equal ``"width"``.
-    outcome_gradient
+    outcome_gradient : bool
         Let the outcome's loss train the weights too.
+
+    Notes
+    -----
+    The curve is the mean of the network's g(t, X) over the rows. A second network learns weights that lower the maximum
+    mean discrepancy between the covariates in each bin of doses and those of the whole sample, and the outcome's loss
+    is taken under them. The curve is right only if g is. Intervals come from bootstrap refits, and show sampling
+    variability only. It needs the ``torch`` extra.
+
+    References
+    ----------
+    Wang, Lyu, Wu, Wu and Chen (2022). Generalization bounds for estimating causal effects of continuous treatments.
+    NeurIPS.
 
     Examples
     --------

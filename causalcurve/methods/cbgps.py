@@ -13,12 +13,21 @@ from causalcurve.methods.weighted import WeightingMethod
 class CBGPS(WeightingMethod, name="cbgps"):
     """Normal-density weights whose dose model is fitted so that they remove each covariate's correlation with it.
 
-    Unlike entropy balancing, they do not keep the covariates' means.
-
     Parameters
     ----------
-    smoother
-        As in `EntropyBalancing`.
+    smoother : str or smoother
+        ``"spline"``, ``"loess"``, ``"gam"``, or a `Spline`, `Loess` or `GAM`.
+
+    Notes
+    -----
+    The weights are p(T) / f(T | X), with both densities normal and the mean of f linear in X. It assumes that model.
+    Unlike entropy balancing, it does not keep the covariates' means, and for a skewed dose there may be no solution,
+    which is refused.
+
+    References
+    ----------
+    Fong, Hazlett and Imai (2018). Covariate balancing propensity score for a continuous treatment. Annals of Applied
+    Statistics.
 
     Examples
     --------

@@ -19,7 +19,7 @@ from causalcurve.nuisance.kernel_density import DENSITIES, Kernel
 from causalcurve.nuisance.kernel_score import KernelScore
 from causalcurve.options import check_between, check_choice, check_whole
 
-UNDERSMOOTHING = {"optimal": 1, "undersmoothed": 0.8}
+UNDERSMOOTHING = {"optimal": 1, "undersmoothed": 0.8}  # as in the paper
 PILOT = 3  # times the rule of thumb; the bias is judged between this and twice it
 
 
@@ -29,28 +29,43 @@ class ColangeloLee(Method, name="dml"):
 
     Parameters
     ----------
-    learner
+    learner : str or regressor
         For the outcome and the density: a learner's name, or any scikit-learn regressor.
-    bandwidth
-        The kernel's half-width, in the dose's units. Or ``"rule"``, which is ``c * sd(dose) * n ** -0.2``;
-        ``"optimal"``, for the least mean squared error; or ``"undersmoothed"``, 0.8 times that.
-    c
+    bandwidth : float or str
+        The kernel's half-width, in the dose's units, or in those of its logarithm under ``transform="log"``. Or
+        ``"rule"``, which is ``c * sd(dose) * n ** -0.2``; ``"optimal"``, for the least mean squared error; or
+        ``"undersmoothed"``, 0.8 times that.
+    c : float
         The constant of the rule.
-    folds
-        The number of folds for cross-fitting. With 1 there is none.
-    shuffle
+    folds : int
+        The number of folds for cross-fitting the outcome model and the density. With 1 there is none.
+    shuffle : bool
         If false, folds are consecutive runs of rows, or of clusters, as in the authors' code.
-    density
-        The paper's ``"multigps"`` or ``"regps"``, or ``"location-scale"``. By default, the last with the
-        ``"stack"`` learner and the first with any other.
-    density_learner
+    density : str, optional
+        The paper's ``"multigps"`` or ``"regps"``, or ``"location-scale"``. By default, the last with the ``"stack"``
+        learner and the first with any other.
+    density_learner : str or regressor, optional
         A learner for the density, if it is not to be ``learner``.
-    guard
+    guard : bool
         Floor tiny densities, scale the weights to mean 1, widen a kernel that holds almost no rows, keep each mass
         point to itself, and, unless ``bandwidth`` is a number, smooth a skewed dose on the log scale.
-    residuals
+    residuals : {"own", "target"}
         Take each residual at the row's ``"own"`` dose or, as the paper does, at the ``"target"`` dose, which adds
         smoothing bias.
+
+    Notes
+    -----
+    With an outcome model g, the dose's density f and the Epanechnikov kernel K, the curve is::
+
+        mu(t) = mean of g(t, X) + K((T - t) / h) / h * (Y - g(T, X)) / f(t | X)
+
+    It is right, up to the kernel's smoothing, when either g or f is. A location-scale f takes the covariates to change
+    only the dose's mean and spread.
+
+    References
+    ----------
+    Colangelo and Lee. Double debiased machine learning nonparametric inference with continuous treatments.
+    arXiv:2004.03036.
 
     Examples
     --------
@@ -88,7 +103,23 @@ class ColangeloLee(Method, name="dml"):
 
     @classmethod
     def paper(cls, **options: Any) -> "ColangeloLee":
-        """The published estimator: lasso, MultiGPS, residuals at the target dose, and no guard."""
+        """The published estimator: lasso, MultiGPS, residuals at the target dose, and no guard.
+
+        Parameters
+        ----------
+        **options
+            Any arguments of the class, to use in place of the published ones.
+
+        Returns
+        -------
+        ColangeloLee
+            Its intervals show sampling variability only.
+
+        Examples
+        --------
+        >>> ColangeloLee.paper(folds=2).density
+        'multigps'
+        """
         recipe: dict[str, Any] = {"learner": "lasso", "density": "multigps", "guard": False, "residuals": "target"}
         return cls(**recipe | options)
 

@@ -31,14 +31,32 @@ from causalcurve.regression.tensor import BasisCurve, TensorRegression
 class DoublyRobust(Method, name="doubly_robust"):
     """The default method: an outcome model, corrected by its own residuals under balancing weights.
 
-    It is right when the outcome model is; or when the expected dose is, and the confounders only shift the dose.
-
     Parameters
     ----------
-    learner
+    learner : str or regressor
         The outcome model: a learner's name, or any scikit-learn regressor.
-    folds
+    folds : int
         The number of folds for cross-fitting.
+
+    Notes
+    -----
+    With a cross-fitted outcome model g(t, x) = E[Y | t, x], the curve is::
+
+        mu(t) = mean of g(t, X) + alpha(t; T, X) (Y - g(T, X))
+
+    The weights alpha are the smallest for the imbalance that they leave between a spline of the dose and a few scores
+    of the covariates: the expected dose, the mean outcome, and the main way in which rows' curves differ. No density is
+    divided by.
+
+    It is right when g is; or when the expected dose is, and the confounders only shift the dose. Intervals come from
+    the influence function, and allow for the imbalance and the smoothing that remain.
+
+    References
+    ----------
+    Chernozhukov, Newey and Singh (2022). Automatic debiased machine learning of causal and structural effects.
+    Econometrica.
+
+    Bruns-Smith, Dukes, Feller and Ogburn. Augmented balancing weights as linear regression. arXiv:2304.14545.
 
     Examples
     --------

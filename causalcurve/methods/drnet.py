@@ -18,8 +18,33 @@ class DRNet(NetworkMethod, name="drnet"):
 
     Parameters
     ----------
-    device, published, width, steps, batch_size, learning_rate, refits
-        As in `VCNet`.
+    device : str
+        ``"auto"`` takes CUDA when there is one; or ``"cpu"``, ``"cuda"``, ``"cuda:1"``.
+    published : bool
+        Use the authors' layers, scaling and optimiser. `paper` sets this and their other settings.
+    width : int
+        The units in a hidden layer.
+    steps : int, optional
+        Of the optimiser.
+    batch_size : int, optional
+        The rows in each step.
+    learning_rate : float
+        Of the optimiser.
+    refits : int
+        The bootstrap refits behind the default intervals.
+
+    Notes
+    -----
+    As `VCNet`, but with a separate head for each range of doses in place of splines. This is the version that Nie et
+    al. compare with. Intervals come from bootstrap refits, and show sampling variability only. It needs the ``torch``
+    extra.
+
+    References
+    ----------
+    Schwab et al. (2020). Learning counterfactual representations for estimating individual dose-response curves. AAAI.
+
+    Nie, Ye, Liu and Nicolae (2021). VCNet and functional targeted regularization for learning causal effects of
+    continuous treatments. ICLR.
 
     Examples
     --------

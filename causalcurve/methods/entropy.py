@@ -13,20 +13,34 @@ class EntropyBalancing(MomentBalancing, name="ebal"):
 
     Parameters
     ----------
-    moments
+    moments : int
         Decorrelate the dose from powers of each covariate up to this one (1 to 3).
-    dose_moments
+    dose_moments : int
         Keep this many moments of the dose, and of each covariate, unchanged (1 to 3).
-    interactions
+    interactions : bool
         Also balance the product of each pair of covariates.
-    tolerance
+    tolerance : float
         The largest absolute correlation that may remain.
-    max_weight
+    max_weight : float, optional
         A cap on the weights, whose mean is 1.
-    solver
+    solver : {"auto", "cvxpy"}
         ``"auto"`` takes Newton steps on the dual. ``"cvxpy"`` solves the primal programme, which is far slower.
-    smoother
+    smoother : str or smoother
         ``"spline"``, ``"loess"``, ``"gam"``, or a `Spline`, `Loess` or `GAM`.
+
+    Notes
+    -----
+    The weights w minimise the sum of w log w, keep the means of the dose and the covariates, and make the dose
+    uncorrelated with each covariate. The outcome is then smoothed on the dose under them. The curve is right if
+    removing those correlations removes the dependence, which may fail for a skewed dose. The weights equal WeightIt's,
+    and the intervals allow for their estimation.
+
+    References
+    ----------
+    Tübbicke (2022). Entropy balancing for continuous treatments. Journal of Econometric Methods.
+
+    Vegetabile et al. (2021). Nonparametric estimation of population average dose-response curves using entropy
+    balancing weights for continuous exposures. Health Services and Outcomes Research Methodology.
 
     Examples
     --------

@@ -21,7 +21,7 @@ from causalcurve.nuisance.dose_model import DoseDensity
 from causalcurve.options import check_choice
 from causalcurve.regression.tensor import BasisCurve, TensorBasis, TensorBlock, TensorRegression
 
-NUDGE = 1e-6
+NUDGE = 1e-6  # for a numerical derivative, in standardised units
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,18 +30,32 @@ class HiranoImbens(Method, name="gps"):
 
     Parameters
     ----------
-    dose_model
+    dose_model : str, regressor or callable
         ``"normal"``, ``"lognormal"`` or ``"gamma"``, linear in the covariates. Or a learner, by name or as a
         scikit-learn regressor, for a location-scale model. Or a function ``density(dose, covariates)`` of an array and
         a frame, which is taken as known. ``"auto"`` picks by held-out likelihood.
-    surface
-        ``"spline"`` is a penalised tensor spline of the dose and the dose model's location and spread.
-        ``"quadratic"`` is the paper's quadratic in the dose and its density, which is often badly biased.
+    surface : {"spline", "quadratic"}
+        ``"spline"`` is a penalised tensor spline of the dose and the dose model's location and spread. ``"quadratic"``
+        is the paper's quadratic in the dose and its density, which is often badly biased.
+
+    Notes
+    -----
+    Given the parameters of f(t | X), the dose is independent of the covariates. So the mean over the rows of E[Y | t,
+    score] is the causal curve, if the dose model is right. Intervals include that model's error. ``fit.balance()``
+    gives the paper's check within blocks of the score.
+
+    References
+    ----------
+    Hirano and Imbens (2004). The propensity score with continuous treatments. In Applied Bayesian Modeling and Causal
+    Inference from Incomplete-Data Perspectives.
 
     Examples
     --------
-    >>> HiranoImbens.paper()
-    HiranoImbens(dose_model='normal', surface='quadratic')
+    >>> import causalcurve as cc
+    >>> design = cc.simulate.hirano_imbens(500)
+    >>> fit = cc.dose_response(design.formula, design.data, cc.HiranoImbens(dose_model="gamma"))
+    >>> fit.coef([0.1, 1]).is_monotonic_decreasing
+    True
     """
 
     title = "Generalised propensity score"
@@ -55,7 +69,18 @@ class HiranoImbens(Method, name="gps"):
 
     @classmethod
     def paper(cls) -> "HiranoImbens":
-        """A normal dose model and the quadratic surface."""
+        """A normal dose model and the quadratic surface.
+
+        Returns
+        -------
+        HiranoImbens
+            The published recipe. Its intervals show sampling variability only.
+
+        Examples
+        --------
+        >>> HiranoImbens.paper()
+        HiranoImbens(dose_model='normal', surface='quadratic')
+        """
         return cls(dose_model="normal", surface="quadratic")
 
     def absorbs_effects(self, sample: Sample) -> bool:

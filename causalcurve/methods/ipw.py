@@ -17,21 +17,31 @@ _RATIOS = {"mixture": mixture_ratio, "normal": textbook_ratio}
 class IPW(WeightingMethod, name="ipw"):
     """Weights that divide by the dose's density under a normal linear model of it.
 
-    They have infinite variance once the covariates explain a quarter of the dose's variance.
-
     Parameters
     ----------
-    numerator
+    numerator : {"mixture", "normal"}
         ``"mixture"`` is the average of the rows' densities, as in WeightIt. ``"normal"`` is one normal density.
-    transform
+    transform : bool
         Model a skewed dose by its logarithm, and draw outlying doses in. If false, the dose is taken as it is.
-    smoother
-        As in `EntropyBalancing`.
+    smoother : str or smoother
+        ``"spline"``, ``"loess"``, ``"gam"``, or a `Spline`, `Loess` or `GAM`.
+
+    Notes
+    -----
+    The weights are p(T) / f(T | X). They are right if the dose, once transformed, is normal with a constant variance
+    and a mean linear in X. They have infinite variance once the covariates explain a quarter of the dose's variance.
+
+    References
+    ----------
+    Robins, Hernán and Brumback (2000). Marginal structural models and causal inference in epidemiology. Epidemiology.
 
     Examples
     --------
-    >>> IPW(numerator="normal")
-    IPW(smoother='spline', numerator='normal', transform=True)
+    >>> import causalcurve as cc
+    >>> design = cc.simulate.hirano_imbens(500)
+    >>> fit = cc.dose_response(design.formula, design.data, cc.IPW(numerator="normal"))
+    >>> fit.coef([0.1, 1]).is_monotonic_decreasing
+    True
     """
 
     title = "Inverse probability weighting"

@@ -35,7 +35,24 @@ class NetworkMethod(Method):
 
     @classmethod
     def paper(cls, **options: Any) -> Self:
-        """The published settings, changed by any `options` given."""
+        """The published settings, changed by any `options` given.
+
+        Parameters
+        ----------
+        **options
+            Any arguments of the class, to use in place of the published ones.
+
+        Returns
+        -------
+        Method
+            Of this class.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> cc.ADMIT.paper(members=2).published
+        True
+        """
         return cls(**cls.paper_options | options)
 
     def absorbs_effects(self, sample: Sample) -> bool:

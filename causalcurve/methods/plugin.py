@@ -23,7 +23,7 @@ from causalcurve.methods.base import Method, Run
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.options import check_whole
 
-MANY_CELLS = 100_000
+MANY_CELLS = 100_000  # of covariates, beyond which a refit takes most of a second
 ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of the doses
 
 
@@ -31,15 +31,22 @@ ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of 
 class PlugIn(Method, name="plugin"):
     """Fit the outcome on the dose and the covariates, and average the predictions at each dose.
 
-    Nothing corrects the learner's bias. Intervals come from 50 bootstrap refits (20 beyond 100,000 cells of
-    covariates), made on first request.
-
     Parameters
     ----------
-    learner
+    learner : str or regressor
         A learner's name, or any scikit-learn regressor.
-    folds
+    folds : int
         The number of folds for cross-fitting. With 1 there is none.
+
+    Notes
+    -----
+    The curve is the mean of g(t, X) over the rows, and is right only if g is: nothing corrects the learner's bias.
+    Intervals come from 50 bootstrap refits (20 beyond 100,000 cells of covariates), made on first request, and show
+    sampling variability only.
+
+    References
+    ----------
+    Ding and Xu (2023). Continuous treatment: methods comparison.
 
     Examples
     --------

@@ -12,8 +12,8 @@ from causalcurve.methods.base import Run
 from causalcurve.methods.network import NetworkMethod
 
 PAPER_ROUNDS = 5_000
-ROUNDS = 600
-BATCH = 128
+ROUNDS = 600  # so that a fit takes seconds
+BATCH = 128  # as in the authors' code
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +24,31 @@ class SCIGAN(NetworkMethod, name="scigan"):
 
     Parameters
     ----------
-    device, published, width, batch_size, learning_rate, refits
-        As in `ADMIT`.
-    steps
+    steps : int, optional
         Rounds of two generator steps and one discriminator step. The inference network then takes twice as many.
+    device : str
+        ``"auto"`` takes CUDA when there is one; or ``"cpu"``, ``"cuda"``, ``"cuda:1"``.
+    published : bool
+        Use the authors' layers, scaling and optimiser. `paper` sets this and their other settings.
+    width : int
+        The units in a hidden layer.
+    batch_size : int, optional
+        The rows in each step.
+    learning_rate : float
+        Of the optimiser.
+    refits : int
+        The bootstrap refits behind the default intervals.
+
+    Notes
+    -----
+    A generator learns outcomes at other doses that a discriminator cannot tell from the observed one. A second network
+    is trained on them, and the curve is its mean over the rows. Intervals come from bootstrap refits, and show sampling
+    variability only. It needs the ``torch`` extra.
+
+    References
+    ----------
+    Bica, Jordon and van der Schaar (2020). Estimating the effects of continuous-valued interventions using generative
+    adversarial networks. NeurIPS.
 
     Examples
     --------

@@ -10,7 +10,30 @@ from causalcurve.methods.moments import MomentBalancing
 class StableBalancing(MomentBalancing, name="stable"):
     """The weights of least variance, and so the largest effective sample, that meet entropy balancing's constraints.
 
-    Many can be nearly zero. The options are those of `EntropyBalancing`, without ``solver``.
+    Parameters
+    ----------
+    smoother : str or smoother
+        ``"spline"``, ``"loess"``, ``"gam"``, or a `Spline`, `Loess` or `GAM`.
+    moments : int
+        Decorrelate the dose from powers of each covariate up to this one (1 to 3).
+    dose_moments : int
+        Keep this many moments of the dose, and of each covariate, unchanged (1 to 3).
+    interactions : bool
+        Also balance the product of each pair of covariates.
+    tolerance : float
+        The largest absolute correlation that may remain.
+    max_weight : float, optional
+        A cap on the weights, whose mean is 1.
+
+    Notes
+    -----
+    The weights w minimise the sum of (w - 1)², and many can be nearly zero. As with `EntropyBalancing`, the curve is
+    right if removing correlations with the dose removes the dependence.
+
+    References
+    ----------
+    Greifer (2020). Estimating balancing weights for continuous treatments using constrained optimization. Dissertation,
+    University of North Carolina.
 
     Examples
     --------

@@ -15,7 +15,7 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.inference.fitted import CurveFunction, FittedCurve
 from causalcurve.inference.resampling import refit_each
 from causalcurve.methods.base import Method, Run
-from causalcurve.nuisance.dose_model import Normal
+from causalcurve.nuisance.dose_model import Normal, refuse_stated_mass_points
 from causalcurve.options import check_whole
 
 
@@ -23,20 +23,31 @@ from causalcurve.options import check_whole
 class Subclassification(Method, name="subclass"):
     """Split the rows by their expected dose, fit a polynomial in the dose within each class, and average the classes.
 
-    The expected dose is linear in the covariates, and each class's regression adjusts for it too. Every class is
-    extrapolated to every dose. Intervals come from 100 bootstrap refits, made on first request.
-
     Parameters
     ----------
-    classes
+    classes : int
         The number of classes, of equal weight.
-    degree
+    degree : int
         The degree of the polynomials. For a skewed dose, they are in its logarithm.
+
+    Notes
+    -----
+    It assumes that the expected dose is linear in the covariates, and that the curve is a polynomial. Each class's
+    regression adjusts for the expected dose too, and is extrapolated to every dose. Intervals come from 100 bootstrap
+    refits, made on first request, and show sampling variability only.
+
+    References
+    ----------
+    Imai and van Dyk (2004). Causal inference with general treatment regimes. Journal of the American Statistical
+    Association.
 
     Examples
     --------
-    >>> Subclassification(classes=10)
-    Subclassification(classes=10, degree=3)
+    >>> import causalcurve as cc
+    >>> design = cc.simulate.hirano_imbens(500)
+    >>> fit = cc.dose_response(design.formula, design.data, cc.Subclassification(classes=4))
+    >>> fit.coef([0.1, 1]).is_monotonic_decreasing
+    True
     """
 
     title = "Subclassification"
@@ -49,6 +60,7 @@ class Subclassification(Method, name="subclass"):
         check_whole("degree", self.degree, 1, 6)
 
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
+        refuse_stated_mass_points(sample)
         if len(sample) < self.classes * (self.degree + 4):
             raise CausalCurveError(f"{len(sample)} rows are too few for these classes. Use fewer, or a lower degree.")
         basis = _Polynomial(

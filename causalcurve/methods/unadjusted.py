@@ -12,19 +12,29 @@ from causalcurve.smoothers.base import Smoother
 
 @dataclass(frozen=True, kw_only=True)
 class Unadjusted(Method, name="unadjusted"):
-    """The mean outcome at each dose, with no adjustment. It is causal only if doses were randomised.
-
-    Covariates in the formula still decide which rows are complete, and appear in the balance table.
+    """The mean outcome at each dose, with no adjustment.
 
     Parameters
     ----------
-    smoother
-        As in `EntropyBalancing`.
+    smoother : str or smoother
+        ``"spline"``, ``"loess"``, ``"gam"``, or a `Spline`, `Loess` or `GAM`.
+
+    Notes
+    -----
+    E[Y | T = t] is the causal curve only if doses were randomised. Covariates in the formula still decide which rows
+    are complete, and appear in the balance table.
+
+    References
+    ----------
+    Wood (2017). Generalized Additive Models: An Introduction with R.
 
     Examples
     --------
-    >>> Unadjusted(smoother="loess")
-    Unadjusted(smoother='loess')
+    >>> import causalcurve as cc
+    >>> design = cc.simulate.hirano_imbens(500)
+    >>> fit = cc.dose_response(design.formula, design.data, cc.Unadjusted(smoother="loess"))
+    >>> fit.coef([0.1, 1]).is_monotonic_decreasing
+    True
     """
 
     title = "Unadjusted"

@@ -13,10 +13,10 @@ from causalcurve.methods.weighted import WeightingMethod
 
 PAPER_EPOCHS = 800
 PAPER_BATCH = 500
-STEPS = 500
-BATCH = 256
-DECAY = 5e-3
-CORRECTION_RATE = 1e-3
+STEPS = 500  # so that a fit takes about a second
+BATCH = 256  # as for ADMIT
+DECAY = 5e-3  # as in the authors' code
+CORRECTION_RATE = 1e-3  # likewise
 
 
 def fit_targeted(
@@ -49,10 +49,33 @@ class VCNet(NetworkMethod, name="vcnet"):
 
     Parameters
     ----------
-    device, published, width, steps, batch_size, learning_rate, refits
-        As in `ADMIT`. The published optimiser is gradient descent with Nesterov momentum.
-    balance
+    balance : Method, optional
         A weighting method whose weights enter the loss. ``EntropyBalancing()`` gives Wang et al.'s VCNet+EBCT.
+    device : str
+        ``"auto"`` takes CUDA when there is one; or ``"cpu"``, ``"cuda"``, ``"cuda:1"``.
+    published : bool
+        Use the authors' layers, scaling and optimiser. `paper` sets this and their other settings.
+    width : int
+        The units in a hidden layer.
+    steps : int, optional
+        Of the optimiser.
+    batch_size : int, optional
+        The rows in each step.
+    learning_rate : float
+        Of the optimiser.
+    refits : int
+        The bootstrap refits behind the default intervals.
+
+    Notes
+    -----
+    The curve is the mean over the rows of the network's g(t, X), plus a spline in the dose over an estimated density.
+    That term is fitted so that the doubly robust score has mean zero. Intervals come from bootstrap refits, and show
+    sampling variability only. It needs the ``torch`` extra.
+
+    References
+    ----------
+    Nie, Ye, Liu and Nicolae (2021). VCNet and functional targeted regularization for learning causal effects of
+    continuous treatments. ICLR.
 
     Examples
     --------

@@ -11,14 +11,14 @@ from causalcurve.neural.discrepancy import TINY, dose_bins, moved_mmd, weighted_
 from causalcurve.neural.network import Batch, Block, Loss, Network, Parameters, dense, layer, truncated_powers, varying
 
 FACTUAL = "Weighted outcome loss"
-BINS = 5
+BINS = 5  # this and the next five are the authors' layers
 KNOTS = np.array([0.33, 0.66])
 POWERS = slice(1, 6)
 WAVES = slice(6, 8)
 LEARNED_FUNCTIONS = 10
 INITIAL_SD = 0.01
-WIDE = 500
-MOST_ROWS_CACHED = 12_000
+WIDE = 500  # inputs, from which a stored kernel is faster than computing it
+MOST_ROWS_CACHED = 12_000  # that kernel then takes 600 MB
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from torch.nn.functional import elu, softplus
 from causalcurve.core.arrays import Array
 from causalcurve.neural.network import Batch, Block, Loss, Network, Parameters, dense, layer
 
-SLOTS = 5
+SLOTS = 5  # doses that the discriminator sees at once, as in the paper
 
 
 @dataclass(frozen=True, kw_only=True)

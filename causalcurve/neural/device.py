@@ -10,7 +10,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.threads import keep_freed_memory
 from causalcurve.errors import CausalCurveError
 
-WARM_UP_STEPS = 3
+WARM_UP_STEPS = 3  # as PyTorch's guide to CUDA graphs advises
 
 
 def choose_device(name: str) -> torch.device:

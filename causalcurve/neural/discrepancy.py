@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 LOG2_E = math.log2(math.e)  # exp2 takes a sixth of the time of exp on a CPU
-TINY = 1e-12
+TINY = 1e-12  # for an empty bin
 
 
 def dose_bins(dose: Tensor, present: Tensor, count: int, equal: str) -> Tensor:

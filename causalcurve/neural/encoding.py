@@ -12,13 +12,13 @@ from causalcurve.core.distribution import Distribution
 from causalcurve.core.scale import Scale
 from causalcurve.data.sample import Sample
 
-RESOLUTION = 2.0**-16
-PUBLISHED_SIZES = (0.1, 10)
-MOST_COLUMNS = 128
-COMPONENTS = 160
+RESOLUTION = 2.0**-16  # far above rounding error, and far below the data's detail
+PUBLISHED_SIZES = (0.1, 10)  # about those of the papers' data
+MOST_COLUMNS = 128  # beyond which the first layer is most of a step's cost
+COMPONENTS = 160  # with the screened columns, a first layer of about 200 inputs
 COMPONENT_VARIANCE = 0.05  # on average; each keeps its share of the variance
 MOST_SCREENED = 48
-MOST_ROWS_SCREENED = 20_000
+MOST_ROWS_SCREENED = 20_000  # each chosen column is a pass over them
 
 
 def snapped(values: Array) -> Array:

@@ -15,8 +15,8 @@ from causalcurve.neural.encoding import Encoding, snapped
 from causalcurve.neural.network import Network, Parameters, State
 from causalcurve.neural.trainer import Table
 
-NODES = np.linspace(0, 1, 65)
-CHUNK_CELLS = {"cpu": 2**19, "cuda": 2**26}
+NODES = np.linspace(0, 1, 65)  # several to each of the network's splines
+CHUNK_CELLS = {"cpu": 2**19, "cuda": 2**26}  # a processor's cache, and enough to fill a GPU
 
 
 def build_table(sample: Sample, encoding: Encoding, network: Network, device: torch.device) -> Table:

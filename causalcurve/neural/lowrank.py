@@ -13,8 +13,8 @@ from causalcurve.neural.admit import FACTUAL, Reweighted
 from causalcurve.neural.device import upload
 from causalcurve.neural.network import Batch, Block, Loss, Parameters, dense, layer
 
-SPLINES = 14
-WEIGHT_RANK = 2
+SPLINES = 14  # more than a smooth curve needs; the penalty sets the fit
+WEIGHT_RANK = 2  # for the dose's location and scale
 SMOOTH_FREQUENCY = 3  # waves up to about this one are cheap
 SATURATION = 0.5  # a group of this norm is penalised half as steeply as one near zero
 # The lasso's relative price for each kind of group.

@@ -20,10 +20,10 @@ from causalcurve.neural.ensemble import Curves, Ensemble, build_table
 from causalcurve.neural.network import Network, State
 from causalcurve.neural.trainer import Stage, Table, train
 
-REFITS_AT_ONCE = {"cpu": 25, "cuda": 200}
-REFIT_CELLS = 2**30
+REFITS_AT_ONCE = {"cpu": 25, "cuda": 200}  # enough to fill each
+REFIT_CELLS = 2**30  # 4 GB
 DIVERGED = 10  # times the outcome's variance, or its range
-UNDERFITTED = 1.15
+UNDERFITTED = 1.15  # times the bins' error, with room for noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def fit(
 
     learned *= sample.rows.balancing
     learned /= np.mean(learned * sample.rows.weight)
-    steps = counted(sum(stage.steps for stage in recipe.stages), "step") + " after tuning" * (recipe.start is not None)
+    steps = counted(sum(stage.steps for stage in recipe.stages), "step") + (" after tuning" if recipe.start else "")
     facts = {"Training": f"{counted(members, 'network')}, {steps}, on {device}", "Inputs": recipe.encoding.note}
     step_cells = recipe.stages[0].batch_size * max(recipe.stages[0].batch_size, 20 * network.width)
     at_once = int(np.clip(REFIT_CELLS // step_cells, 1, REFITS_AT_ONCE[device.type]))

@@ -12,7 +12,7 @@ from torch import Tensor
 from causalcurve.core.arrays import Array
 from causalcurve.neural.network import Batch, Block, Loss, Network, Parameters, dense, layer, truncated_powers, varying
 
-DENSITY_POINTS = np.linspace(0, 1, 11)
+DENSITY_POINTS = np.linspace(0, 1, 11)  # this and the next four are as in VCNet's code
 DENSITY_WEIGHT = 0.5
 HEAD_FUNCTIONS = 5
 # The rows of the dose's features.

@@ -17,8 +17,8 @@ from causalcurve.neural.optimisers import Adam, Nesterov
 from causalcurve.progress import progress_bar
 
 STEPS_A_BLOCK = 100  # the host draws this many steps' random numbers at once
-HISTORY_POINTS = 50
-WARM_UP_SHARE = 0.05
+HISTORY_POINTS = 50  # enough for a plot
+WARM_UP_SHARE = 0.05  # of the steps, while Adam's moments settle
 
 
 @dataclass(frozen=True)

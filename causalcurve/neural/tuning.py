@@ -14,8 +14,8 @@ from causalcurve.neural.network import Network, State
 from causalcurve.neural.recipe import divergence
 from causalcurve.neural.trainer import Stage, Table, train
 
-FOLDS = 3
-MOST_ROWS_SCORED = 100_000
+FOLDS = 3  # each trains every setting
+MOST_ROWS_SCORED = 100_000  # enough to rank the settings
 
 
 @dataclass(frozen=True, eq=False)

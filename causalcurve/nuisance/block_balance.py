@@ -9,8 +9,8 @@ from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.nuisance.dose_model import DoseDensity
 
-GROUPS = 3
-BLOCKS = 5
+GROUPS = 3  # as in the paper
+BLOCKS = 5  # likewise
 
 
 def block_balance(sample: Sample, model: DoseDensity) -> pd.DataFrame:

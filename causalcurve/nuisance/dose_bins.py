@@ -10,8 +10,8 @@ from causalcurve.data.sample import Sample
 from causalcurve.nuisance.learned_dose import ExpectedDose
 
 RIDGE = 0.01  # on the logit's slopes, in units of one row's log likelihood
-CONFOUNDED_ROWS = 500
-CONFOUNDER_NODES = 31
+CONFOUNDED_ROWS = 500  # that stand for all, as each is integrated over the confounder
+CONFOUNDER_NODES = 31  # of the Gauss-Hermite rule
 
 
 @dataclass(frozen=True, eq=False)

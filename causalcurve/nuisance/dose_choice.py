@@ -18,7 +18,7 @@ from causalcurve.nuisance.learned_dose import LocationScale
 from causalcurve.options import check_choice
 
 FOLDS = 5  # as in double machine learning
-JUDGING_ROWS = 20_000
+JUDGING_ROWS = 20_000  # enough to rank the models
 
 Fitter = Callable[[Sample], DoseDensity]
 

@@ -51,6 +51,15 @@ class DoseDensity(DoseModel):
         return np.log(np.maximum(self.density(rows.dose[:, None], rows, self.parameters(rows))[:, 0], 1e-300))
 
 
+def refuse_stated_mass_points(sample: Sample) -> None:
+    """For a method that rests on one linear model of the dose, which says nothing of who sits at such a point."""
+    if len(sample.treatment.stated_mass_points):
+        raise CausalCurveError(
+            "This method's linear model of the dose cannot give a mass point a level of its own. Use the default "
+            'method or "ebal".'
+        )
+
+
 def _require_positive(sample: Sample, name: str) -> None:
     if sample.doses.low <= 0:
         raise CausalCurveError(

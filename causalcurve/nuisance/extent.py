@@ -11,7 +11,7 @@ from causalcurve.data.sample import Sample
 
 MARGIN = 0.2  # of a column's range
 DISTANCE = 1.6  # times the largest Mahalanobis distance among the fit's rows
-MOST_JOINT_COLUMNS = 200
+MOST_JOINT_COLUMNS = 200  # a distance is quadratic in them
 ROWS_A_JOINT_COLUMN = 10  # with fewer, any new row is further out than the fit's own
 
 

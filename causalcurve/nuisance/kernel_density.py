@@ -20,11 +20,11 @@ from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.nuisance.dose_model import DoseModel
 from causalcurve.nuisance.learned_dose import LocationScale
 
-MOST_ROWS = 50_000
-MOST_COMPONENTS = 12
-UNEXPLAINED = 0.002
-REGPS_MARGIN = 0.025
-REGPS_STEPS = np.linspace(-1.5, 1.5, 151)
+MOST_ROWS = 50_000  # each has a target at every step
+MOST_COMPONENTS = 12  # each is a cross-fit
+UNEXPLAINED = 0.002  # of the targets' variance, which is far below their noise
+REGPS_MARGIN = 0.025  # as in the authors' code
+REGPS_STEPS = np.linspace(-1.5, 1.5, 151)  # in bandwidths, searched for the quantiles
 EPANECHNIKOV_SD = 5**-0.5
 
 Density = Callable[[Rows, Array], Array]

@@ -18,8 +18,8 @@ from causalcurve.nuisance.crossfit import CrossFit
 from causalcurve.nuisance.dose_model import DoseModel
 from causalcurve.nuisance.kernel_density import Density
 
-FEWEST_NEIGHBOURS = 10
-HIGHEST_FLOOR = 0.25
+FEWEST_NEIGHBOURS = 10  # on each side, so that a window has a standard error
+HIGHEST_FLOOR = 0.25  # of the dose's own density, so that a small window is still adjusted
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,10 +16,10 @@ from causalcurve.data.sample import Sample
 from causalcurve.nuisance.dose_bins import DoseBins
 from causalcurve.nuisance.learned_dose import ExpectedDose
 
-MOST_ROWS = 20_000
-MOST_CELLS = 2**23
-BIN_ROWS = 100
-FEWEST_KNOTS, MOST_KNOTS = 4, 12
+MOST_ROWS = 20_000  # enough for a mean square
+MOST_CELLS = 2**23  # so that a wide sample takes no longer
+BIN_ROWS = 100  # to estimate each bin's chance
+FEWEST_KNOTS, MOST_KNOTS = 4, 12  # the bound grows with them
 
 
 @dataclass(frozen=True, eq=False)

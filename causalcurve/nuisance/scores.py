@@ -15,7 +15,7 @@ from causalcurve.nuisance.dose_model import Normal
 from causalcurve.nuisance.learned_dose import ExpectedDose
 from causalcurve.regression.tensor import TensorBasis, TensorBlock
 
-SCORE_ROWS = 50_000
+SCORE_ROWS = 50_000  # enough to fix the scores' scales and knots
 MANY_COVARIATES = 0.05  # a row
 MARGIN = 0.05  # of the way from a bound of the outcome to its mean: predictions nearer the bound are not trusted
 

@@ -10,13 +10,13 @@ from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.nuisance.dose_model import DoseModel, Normal
 
-NODES = 201
+NODES = 201  # many to a window
 WINDOW = 0.1  # the reach on each side of a dose, as a share of the range in which 90% of doses lie
-THIN_SIZE = 10
-THIN_SHARE = 0.5
-SCORE_CELLS = 2**21
-SCORE_ROWS = 20_000
-SCORE_COLUMNS = 50
+THIN_SIZE = 10  # effective rows, below which a standard error is itself a guess
+THIN_SHARE = 0.5  # below which most of the population is extrapolated to
+SCORE_CELLS = 2**21  # so that a wide sample takes no longer
+SCORE_ROWS = 20_000  # enough for the scores' distribution
+SCORE_COLUMNS = 50  # so that a pass stays cheap
 
 
 @dataclass(frozen=True, eq=False)

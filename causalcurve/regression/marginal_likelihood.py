@@ -16,15 +16,15 @@ from causalcurve.core.threads import one_thread
 
 # Sizes are in units of a coefficient's sampling variance.
 _SIZES = np.geomspace(1, 1e8, 17)
-_DECAYS = np.array([2.0, 4, 7, 11])
+_DECAYS = np.array([2.0, 4, 7, 11])  # from the roughness of a kink to that of a very smooth curve
 SIZE, DECAY = np.r_[0, np.repeat(_SIZES, len(_DECAYS))], np.r_[0, np.tile(_DECAYS, len(_SIZES))]
-SLAB = np.r_[0, np.repeat(_SIZES**-0.1, len(_DECAYS))]
+SLAB = np.r_[0, np.repeat(_SIZES**-0.1, len(_DECAYS))]  # nearly even in the log of the size
 SLAB = SLAB / SLAB.sum()
-MODEST = slice(1, 1 + 8 * len(_DECAYS))
+MODEST = slice(1, 1 + 8 * len(_DECAYS))  # the sizes that screening considers
 SPIKE = 1.0 * (SIZE == 0)
-FREE = 1e10
-LEAST = 1e-4
-DAMPING = 0.3
+FREE = 1e10  # a variance that shrinks nothing
+LEAST = 1e-4  # a variance that leaves nothing, yet lets a term return
+DAMPING = 0.3  # all terms move at once, and would otherwise oscillate
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ import numpy as np
 from causalcurve.core.arrays import Array, matvec
 from causalcurve.core.splines import NaturalSpline
 
-CROWDING_POWERS = np.array([0, 1.5, 3])
-PENALTIES = 40
+CROWDING_POWERS = np.array([0, 1.5, 3])  # alike in each stretch of doses, in between, and in each share of rows
+PENALTIES = 40  # so close that their average is smooth in the data
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from causalcurve.inference.fitted import CurveFunction
 from causalcurve.regression.glm import Block, PenalisedGLM, SplineFeatures, meat
 from causalcurve.regression.smoothness import Prior, Shrunk
 
-MOST_STEPS = 100
+MOST_STEPS = 100  # far more than a fit that converges takes
 SETTLED = 1e-6  # the squared length of a step, in standard errors
 
 

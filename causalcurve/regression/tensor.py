@@ -18,12 +18,12 @@ from causalcurve.data.sample import Sample
 from causalcurve.regression import marginal_likelihood
 from causalcurve.regression.glm import Block, Features, PenalisedGLM, meat
 
-SCORE_KNOTS = 10
-SCORE_SIZE = 5
-CROSSED_DOSE_SIZE = 8
+SCORE_KNOTS = 10  # twice the functions that are used
+SCORE_SIZE = 5  # smooth functions of the expected dose; the regression is cubic in them
+CROSSED_DOSE_SIZE = 8  # of the dose, to multiply those by; likewise
 SHRINKAGE_VARIANCE = 2  # a prior's, over the sampling variance of a coefficient that nothing is collinear with
 CLEARLY = 3  # a squared z statistic
-STEPS = 12
+STEPS = 12  # damped, which leaves a millionth of the first error
 
 
 class TensorBasis:

@@ -9,7 +9,7 @@ import pandas as pd
 from causalcurve.core.arrays import Array
 from causalcurve.report.plots import BLUE, finish, legend_name, mark_thin, new_axes, style_of
 
-MOST_TERMS = 40
+MOST_TERMS = 40  # whose labels fit on a page
 
 
 def plot_balance(ax: Any, balance: pd.DataFrame, before: str, after: str, label: str) -> Any:

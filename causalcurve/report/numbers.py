@@ -9,8 +9,8 @@ import pandas as pd
 from causalcurve.core.arrays import Array
 from causalcurve.core.units import Unit
 
-MOST_SHOWN = 12
-DATES_SHOWN = 8
+MOST_SHOWN = 12  # rows of a summary's table
+DATES_SHOWN = 8  # about as many as round doses give
 
 
 def round_doses(grid: Array, *, dates: bool = False) -> Array:

@@ -19,8 +19,8 @@ COLOURS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9
 DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)))
 MARKERS = "os^Dv"
 _SHIELD = "\u200b"
-HISTOGRAM_SHARE = 0.12
-HISTOGRAM_BINS = 40
+HISTOGRAM_SHARE = 0.12  # of the axes' height, below the curve
+HISTOGRAM_BINS = 40  # each wide enough to see
 
 
 def new_axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:

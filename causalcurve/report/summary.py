@@ -14,7 +14,7 @@ from causalcurve.options import checked
 from causalcurve.report import latex
 
 THIN_MARK = "†"
-TEXT_WIDTH = 100
+TEXT_WIDTH = 100  # which a notebook shows without scrolling
 PAGE_ROWS = 36  # a float cannot break, so longer summaries go on in another
 _MARKDOWN = str.maketrans(
     {character: f"\\{character}" for character in "\\`*_[]|$~#^"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " "}
@@ -56,12 +56,38 @@ class Summary:
         return _printable("\n\n".join(block for block in blocks if block))
 
     def to_markdown(self) -> str:
-        """Pipe tables, with the facts and notes below them."""
+        """Pipe tables, with the facts and notes below them.
+
+        Returns
+        -------
+        str
+            Pipe tables. Names and labels stay text.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.summary().to_markdown().splitlines()[0]
+        '**Dose-response curve**'
+        """
         title, small_print = self.title.translate(_MARKDOWN), self._small_print().translate(_MARKDOWN)
         return "\n\n".join([f"**{title}**", *map(_markdown_table, self.tables), small_print]) + "\n"
 
     def to_html(self) -> str:
-        """A fragment that takes its colours from the page."""
+        """A fragment that takes its colours from the page.
+
+        Returns
+        -------
+        str
+            A fragment of a page. Names and labels stay text.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> "<table>" in fit.summary().to_html()
+        True
+        """
         facts = "".join(
             f"<tr>{_html_cell('th', name, 'l')}{_html_cell('td', text, 'l')}</tr>" for name, text in self.facts.items()
         )
@@ -76,7 +102,27 @@ class Summary:
 
     @checked
     def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
-        """A booktabs table, with the facts and notes below it. `caption` is text, which may hold LaTeX."""
+        """A table with the facts and notes below it.
+
+        Parameters
+        ----------
+        caption : str, optional
+            Text, which may hold LaTeX.
+        label : str, optional
+            The key by which the document refers to it.
+
+        Returns
+        -------
+        str
+            A ``table`` environment, which needs booktabs.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> "toprule" in fit.summary().to_latex(caption="Weight gain")
+        True
+        """
         if not all(isinstance(text, str | None) for text in (caption, label)):
             raise CausalCurveError("caption and label must be text.")
         small_print = f"\\parbox{{0.9\\linewidth}}{{\\footnotesize {latex.escaped(self._small_print())}}}"
@@ -108,16 +154,62 @@ class Displayed(ABC):
     def summary(self) -> Summary: ...
 
     def to_markdown(self) -> str:
-        """The summary as Markdown."""
+        """The summary as Markdown.
+
+        Returns
+        -------
+        str
+            Pipe tables. Names and labels stay text.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.to_markdown().splitlines()[0]
+        '**Dose-response curve**'
+        """
         return self.summary().to_markdown()
 
     def to_html(self) -> str:
-        """The summary as HTML."""
+        """The summary as HTML.
+
+        Returns
+        -------
+        str
+            A fragment of a page. Names and labels stay text.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> "<table>" in fit.to_html()
+        True
+        """
         return self.summary().to_html()
 
     @checked
     def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
-        """The summary as a booktabs table. `caption` is text, which may hold LaTeX."""
+        """The summary as LaTeX.
+
+        Parameters
+        ----------
+        caption : str, optional
+            Text, which may hold LaTeX.
+        label : str, optional
+            The key by which the document refers to it.
+
+        Returns
+        -------
+        str
+            A ``table`` environment, which needs booktabs.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> "toprule" in fit.to_latex(caption="Weight gain")
+        True
+        """
         return self.summary().to_latex(caption=caption, label=label)
 
     def __repr__(self) -> str:
@@ -164,7 +256,7 @@ def _markdown_table(table: Table) -> str:
 
 def _html_cell(tag: str, text: str, side: str) -> str:
     align = "left" if side == "l" else "right"
-    wrap = ";white-space:nowrap" * (tag == "th")
+    wrap = ";white-space:nowrap" if tag == "th" else ""
     return f'<{tag} style="text-align:{align};padding:0.2em 0.7em{wrap}">{html.escape(text)}</{tag}>'
 
 
@@ -176,7 +268,7 @@ def _html_frame(content: str) -> str:
 def _html_table(table: Table) -> str:
     def section(name: str, tag: str, rows: Sequence[Sequence[str]]) -> str:
         cells = ("".join(_html_cell(tag, *pair) for pair in zip(row, table.sides, strict=True)) for row in rows)
-        rule = ' style="border-top:1px solid"' * (name == "tfoot")
+        rule = ' style="border-top:1px solid"' if name == "tfoot" else ""
         return f"<{name}{rule}>{''.join(f'<tr>{row}</tr>' for row in cells)}</{name}>" if rows else ""
 
     parts = [("thead", "th", [table.header]), ("tbody", "td", table.rows), ("tfoot", "td", table.footer)]
@@ -197,7 +289,7 @@ def _latex_table(table: Table) -> str:
             row(table.header),
             r"\midrule",
             *map(row, table.rows),
-            *[r"\midrule"] * bool(table.footer),
+            *([r"\midrule"] if table.footer else []),
             *map(row, table.footer),
             r"\bottomrule",
             r"\end{tabular}}",

@@ -41,13 +41,15 @@ def labelled_table(
     first = []
     if "group" in table:
         groups = list(map(str, table.group))
-        first.append((by or "", [name * (name != above) for name, above in zip(groups, [None, *groups], strict=False)]))
+        first.append(
+            (by or "", ["" if name == above else name for name, above in zip(groups, [None, *groups], strict=False)])
+        )
     if "term" in table:
         first.append((label, list(map(str, table.term))))
     words = len(first)
     if "term" not in table and "dose" in table:
         first.append((label, numbers.dose_labels(table.dose)))
-    last = [("", [THIN_MARK * bool(thin) for thin in table.thin])] if "thin" in table and table.thin.any() else []
+    last = [("", [THIN_MARK if thin else "" for thin in table.thin])] if "thin" in table and table.thin.any() else []
     header, cells = zip(*first, *columns.items(), *last, strict=True)
     return Table(caption, header, list(zip(*cells, strict=True)), words)
 
@@ -83,7 +85,7 @@ def side_by_side(
             units = [precision(others[number]) for others in tables.values()]
             unit = max(unit for unit in units if unit <= 30 * precision(part))
             values, errors = (numbers.to_precision(part[name], unit) for name in ("estimate", "std_error"))
-            marks = [THIN_MARK * bool(thin) for thin in part.get("thin", [False] * len(part))]
+            marks = [THIN_MARK if thin else "" for thin in part.get("thin", [False] * len(part))]
             for value, error, mark in zip(values, errors, marks, strict=True):
                 columns[-1] += [mark + value, f"({error})"]
     return Table(caption, [label, *tables], list(zip(first, *columns, strict=True)), footer=footer)

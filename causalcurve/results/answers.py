@@ -63,11 +63,37 @@ class Answer(Displayed):
         self._notes = notes
 
     def tidy(self) -> pd.DataFrame:
-        """The answer as a DataFrame."""
+        """The answer as a DataFrame.
+
+        Returns
+        -------
+        DataFrame
+            A copy.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> list(fit.test("flat").tidy())
+        ['hypothesis', 'statistic', 'p_value']
+        """
         return self._frame.copy()
 
     def summary(self) -> Summary:
-        """The answer, with notes on the sample, the method and the inference."""
+        """The answer, with notes on the sample, the method and the inference.
+
+        Returns
+        -------
+        Summary
+            It prints as text, shows as HTML in a notebook, and converts to Markdown or LaTeX.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.test("flat").summary().title
+        'Test of shape'
+        """
         return Summary(self._title, facts.in_brief(self._results), [self._table], self._notes)
 
 

@@ -46,30 +46,69 @@ class Diagnostics(ABC):
     def balance(self) -> pd.DataFrame:
         """Each covariate's dependence on the dose, before and after weighting.
 
-        ``before`` and ``after`` are Pearson correlations. ``nonlinear_before`` and ``nonlinear_after`` are the largest
-        correlation between a quadratic in the covariate and one in the dose. `HiranoImbens` has no weights, and gives
-        its paper's t statistics by dose group instead.
+        Returns
+        -------
+        DataFrame
+            ``before`` and ``after`` are Pearson correlations. ``nonlinear_before`` and ``nonlinear_after`` are the
+            largest correlation between a quadratic in the covariate and one in the dose. `HiranoImbens` has no weights,
+            and gives its paper's t statistics by dose group instead. Imputed copies are averaged, here and in the other
+            diagnostics.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> bool(fit.balance().after.abs().max() < 1e-9)
+        True
         """
         return self._each(
             lambda one: one.fitted.balance() if one.fitted.balance else diagnostics.balance(self._weighted(one))
         )
 
     def weight_distribution(self) -> pd.DataFrame:
-        """Quantiles of the weights, the ``top_share`` that the heaviest 1% of rows carry, and the effective size."""
+        """How uneven the weights are.
+
+        Returns
+        -------
+        DataFrame
+            Their quantiles, the ``top_share`` that the heaviest 1% of rows carry, and the effective sample size.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> bool(fit.weight_distribution().ess[0] < fit.nobs)
+        True
+        """
         return self._each(lambda one: diagnostics.weight_distribution(self._weighted(one)))
 
     def population(self) -> pd.DataFrame:
-        """Whom the curve is for: each covariate's mean as ``given``, once ``trimmed``, and once ``weighted``.
+        """Whom the curve is for.
 
-        ``given`` is over every row of the frame that has the covariate. ``trimmed`` is over the rows left once those
-        with a missing value, or a dose outside ``trim``, are dropped. ``shift`` is the whole change, in
-        standard deviations.
+        Returns
+        -------
+        DataFrame
+            Each covariate's mean: as ``given``, over every row of the frame that has it; once ``trimmed`` of rows with
+            a missing value or a dose outside ``trim``; and once ``weighted``. ``shift`` is the whole change, in
+            standard deviations.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> list(fit.population())
+        ['term', 'given', 'trimmed', 'weighted', 'shift']
         """
         return self._each(diagnostics.population)
 
     @checked
     def overlap(self, at: ArrayLike | None = None) -> pd.DataFrame:
-        """How much the data say about each dose, by default those of the grid.
+        """How much the data say about each dose.
+
+        Parameters
+        ----------
+        at : array_like, optional
+            Doses inside the observed range. By default, the grid.
 
         Returns
         -------
@@ -77,6 +116,13 @@ class Diagnostics(ABC):
             ``rows`` counts those near the dose, and ``ess`` is their effective number under the weights.
             ``common_support`` is the share of the population whose covariates predict a dose within the range that
             theirs do. A dose is ``thin`` if ``ess`` is under 10 or that share is under a half.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.overlap([0, 45]).thin.tolist()
+        [False, True]
         """
         results = self._results
         doses = results.grid if at is None else read_doses(results.samples, "at", at)
@@ -84,7 +130,20 @@ class Diagnostics(ABC):
         return stacked({key: pd.DataFrame(shown | results.overlap(key, doses)) for key in results.groups}, results.by)
 
     def diagnostics(self) -> Summary:
-        """Balance, the weights, overlap and any change of population, as text, Markdown, HTML or LaTeX."""
+        """Balance, the weights, overlap and any change of population, together.
+
+        Returns
+        -------
+        Summary
+            It prints as text, shows as HTML in a notebook, and converts to Markdown or LaTeX.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.diagnostics().title
+        'Diagnostics'
+        """
         results, by, found, notes = self._results, self._results.by, [], []
         with suppress(CausalCurveError):  # a method without weights has neither table
             found.append(self._balance_table())
@@ -103,7 +162,26 @@ class Diagnostics(ABC):
 
     @checked
     def plot_balance(self, ax: Any = None, *, nonlinear: bool = False) -> Any:
-        """Draw `balance` as a love plot, and return the matplotlib axes."""
+        """Draw `balance` as a love plot.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or Figure, optional
+            Where to draw. By default, in a new figure.
+        nonlinear : bool
+            Show the nonlinear dependence in place of the correlations.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> ax = fit.plot_balance()
+        """
         from causalcurve.report.diagnostic_plots import plot_balance
 
         table, prefix = self._labelled_balance(), "nonlinear_" if nonlinear else ""
@@ -116,7 +194,24 @@ class Diagnostics(ABC):
 
     @checked
     def plot_weights(self, ax: Any = None) -> Any:
-        """Draw a histogram of the weights, and return the matplotlib axes."""
+        """Draw a histogram of the weights.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or Figure, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> ax = fit.plot_weights()
+        """
         from causalcurve.report.diagnostic_plots import plot_weights
 
         copies = self._results.copies
@@ -125,7 +220,24 @@ class Diagnostics(ABC):
 
     @checked
     def plot_overlap(self, ax: Any = None) -> Any:
-        """Draw `overlap` along the grid, and return the matplotlib axes."""
+        """Draw `overlap` along the grid.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or Figure, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> ax = fit.plot_overlap()
+        """
         from causalcurve.report.diagnostic_plots import plot_overlap
 
         results, doses = self._results, np.unique(self._results.grid)

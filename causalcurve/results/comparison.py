@@ -19,7 +19,7 @@ from causalcurve.results.grids import common_range, read_doses
 
 
 class Comparison(Displayed):
-    """What `compare` returns.
+    """What `compare` returns: several curves over one dose.
 
     Examples
     --------
@@ -57,9 +57,29 @@ class Comparison(Displayed):
 
     @checked
     def tidy(self, at: ArrayLike | None = None, level: float = 0.95, intervals: bool = True) -> pd.DataFrame:
-        """Each curve's `Curve.tidy`, under a first column ``model``. Bands cover one model at a time.
+        """Each curve's `Curve.tidy`, one below the other.
 
-        By default, the doses are those of the first curve's grid that every curve's data reach.
+        Parameters
+        ----------
+        at : array_like, optional
+            By default, the doses of the first curve's grid that every curve's data reach.
+        level : float
+            The confidence level.
+        intervals : bool
+            If false, leave out the intervals, and any bootstrap behind them.
+
+        Returns
+        -------
+        DataFrame
+            With a first column, ``model``. Bands cover one model at a time.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> both = cc.compare({"Analytic": fit, "Refitted": fit.bootstrap(20)})
+        >>> both.tidy(at=[0]).model.tolist()
+        ['Analytic', 'Refitted']
         """
         check_between("level", level, 0, 1)
         doses = self._grid if at is None else self._doses(at)
@@ -71,7 +91,26 @@ class Comparison(Displayed):
 
     @checked
     def summary(self, at: ArrayLike | None = None) -> Summary:
-        """A column for each curve, with standard errors in parentheses, as text, Markdown, HTML or LaTeX."""
+        """A column for each curve, with standard errors in parentheses.
+
+        Parameters
+        ----------
+        at : array_like, optional
+            By default, a few round doses.
+
+        Returns
+        -------
+        Summary
+            It prints as text, shows as HTML in a notebook, and converts to Markdown or LaTeX.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> both = cc.compare({"Analytic": fit, "Refitted": fit.bootstrap(20)})
+        >>> both.summary().title
+        'Dose-response curves compared'
+        """
         doses = tables.shown_doses(self._first, self._grid) if at is None else self._doses(at)
         curves, found = self._curves, [curve._results for curve in self._curves.values()]
         parts = {name: [tables.at_doses(curve, doses, 0.95, band=False)] for name, curve in curves.items()}
@@ -116,7 +155,29 @@ class Comparison(Displayed):
 
     @checked
     def plot(self, ax: Any = None, *, level: float = 0.95, intervals: bool = True) -> Any:
-        """Draw every curve with its pointwise intervals, over the first one's doses, and return the axes."""
+        """Draw every curve with its pointwise intervals, over the first one's doses.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or Figure, optional
+            Where to draw. By default, in a new figure.
+        level : float
+            The confidence level.
+        intervals : bool
+            If false, leave out the intervals, and any bootstrap behind them.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> both = cc.compare({"Analytic": fit, "Refitted": fit.bootstrap(20)})
+        >>> ax = both.plot()
+        """
         check_between("level", level, 0, 1)
         events = {name: curve._results.sample.meta.event for name, curve in self._curves.items()}
         names = {

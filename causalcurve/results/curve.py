@@ -31,6 +31,11 @@ MOST_COVARIANCE_DOSES = 5_000  # a matrix of 200 MB
 class Curve(Tabled):
     """An immutable function of the dose, with its uncertainty.
 
+    Notes
+    -----
+    A curve is an estimand read from a fit: its level, slope, contrast, ratio or elasticity, in each group. Every one is
+    a map of the same estimates and influence values, so its intervals include every stage of the fit.
+
     Examples
     --------
     >>> import causalcurve as cc
@@ -60,11 +65,11 @@ class Curve(Tabled):
 
         Parameters
         ----------
-        at
+        at : array_like, optional
             Doses inside the observed range. By default, the grid.
-        level
+        level : float
             The confidence level.
-        intervals
+        intervals : bool
             If false, give ``dose`` and ``estimate`` alone.
 
         Returns
@@ -73,6 +78,13 @@ class Curve(Tabled):
             ``conf_low`` and ``conf_high`` cover each dose on its own. ``band_low`` and ``band_high`` cover all the
             rows in the table at once. They and ``std_error`` allow for smoothing bias. If `at` has doses with little
             support (see `Fit.overlap`), or the grid crosses a gap in the data, a last column, ``thin``, marks them.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> list(fit.tidy(at=[-10, 0]))
+        ['dose', 'estimate', 'std_error', 'conf_low', 'conf_high', 'band_low', 'band_high']
         """
         check_between("level", level, 0, 1)
         table = tables.at_doses(self, self._doses(at), level, intervals=intervals)
@@ -82,14 +94,50 @@ class Curve(Tabled):
 
     @checked
     def coef(self, at: ArrayLike | None = None) -> pd.Series:
-        """The curve's values, labelled as `vcov` is."""
+        """The curve's values, labelled as `vcov` is.
+
+        Parameters
+        ----------
+        at : array_like, optional
+            Doses inside the observed range. By default, the grid.
+
+        Returns
+        -------
+        Series
+            Indexed by dose, or by group and dose.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.coef([-10, 0]).index.tolist()
+        [-10.0, 0.0]
+        """
         doses = self._doses(at)
         values = self._estimand.unlogged(self._estimate(doses, intervals=False).values).ravel()
         return pd.Series(values, index=self._index(doses), name="estimate")
 
     @checked
     def vcov(self, at: ArrayLike | None = None) -> pd.DataFrame:
-        """The joint covariance of the curve at some doses (and of all groups), which label its rows and columns."""
+        """The joint covariance of the curve at some doses (and of all groups), which label its rows and columns.
+
+        Parameters
+        ----------
+        at : array_like, optional
+            Doses inside the observed range. By default, the grid.
+
+        Returns
+        -------
+        DataFrame
+            It includes the allowance for smoothing bias.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.vcov([-10, 0]).shape
+        (2, 2)
+        """
         doses = self._doses(at)
         if len(labels := self._index(doses)) > MOST_COVARIANCE_DOSES:
             raise CausalCurveError(f"vcov() is limited to {MOST_COVARIANCE_DOSES:,} doses. Use a coarser grid.")
@@ -98,7 +146,27 @@ class Curve(Tabled):
 
     @checked
     def summary(self, at: ArrayLike | None = None, level: float = 0.95) -> Summary:
-        """How the curve was estimated, and its values at a few doses, as text, Markdown, HTML or LaTeX."""
+        """How the curve was estimated, and its values at a few doses, as text, Markdown, HTML or LaTeX.
+
+        Parameters
+        ----------
+        at : array_like, optional
+            Doses inside the observed range. By default, a few round ones.
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        Summary
+            It prints as text, shows as HTML in a notebook, and converts to Markdown or LaTeX.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.summary(at=[-10, 0]).title
+        'Dose-response curve'
+        """
         check_between("level", level, 0, 1)
         results = self._results
         doses = tables.shown_doses(self) if at is None else self._doses(at)
@@ -122,16 +190,26 @@ class Curve(Tabled):
 
         Parameters
         ----------
-        ax
-            The matplotlib axes to draw on. By default, those of a new figure.
-        level, intervals
-            As in `tidy`. Several groups are drawn with their pointwise intervals alone.
-        color
+        ax : matplotlib Axes or Figure, optional
+            Where to draw. By default, in a new figure.
+        level : float
+            The confidence level. Several groups are drawn with their pointwise intervals alone.
+        intervals : bool
+            If false, leave out the intervals, and any bootstrap behind them.
+        color : str, optional
             Any matplotlib colour.
 
         Returns
         -------
         matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.plot().get_ylabel()
+        'Mean wt82_71'
         """
         check_between("level", level, 0, 1)
         by, grid, against = self._results.by, self._results.grid, self._estimand.against
@@ -140,8 +218,22 @@ class Curve(Tabled):
         lines = [series(name, self._only(label), grid, level, intervals) for label, name in names.items()]
         return draw(ax, self, lines, level=level, color=color)
 
+    @checked
     def slope(self) -> "Curve":
-        """The marginal effect: the change in the mean outcome for each unit of dose."""
+        """The marginal effect: the change in the mean outcome for each unit of dose.
+
+        Returns
+        -------
+        Curve
+            d mu(t) / dt. A mass point has no slope, and takes that of the curve beside it.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> bool(fit.slope().coef(-10).item() < 0)
+        True
+        """
         return Curve(self._results, self._estimand.slope())
 
     @checked
@@ -150,11 +242,23 @@ class Curve(Tabled):
 
         Parameters
         ----------
-        reference
+        reference : float
             A dose inside the observed range.
-        scale
+        scale : {"difference", "ratio", "odds_ratio"}
             ``"difference"``; ``"ratio"``, which for a binary outcome is the risk ratio; or ``"odds_ratio"``. The
             intervals of a ratio are symmetric in its logarithm.
+
+        Returns
+        -------
+        Curve
+            It is exactly 0, or for a ratio 1, at the reference.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.contrast(reference=0).coef(0).item()
+        0.0
         """
         check_choice("scale", scale, SCALES)
         dose, is_ratio = read_dose(self._results.samples, "reference", reference), self._estimand.is_ratio
@@ -173,21 +277,51 @@ class Curve(Tabled):
 
         Parameters
         ----------
-        semi
+        semi : bool
             Give the proportional change for one more unit of the dose as it is written.
+
+        Returns
+        -------
+        Curve
+            d log mu / d log t or, with `semi`, d log mu / dt. The mean must be positive.
 
         Notes
         -----
         Either side may be a logarithm, to any base: ``log(y) ~ dose(log(t))`` gives the elasticity of ``y`` with
         respect to ``t``. For a logged outcome it is that of the geometric mean. A column with a name like ``log_price``
         is taken to be a logarithm, with a warning.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.elasticity(semi=True).summary().title
+        'Elasticity'
         """
         self._need_level("An elasticity")
         return Curve(self._results, elasticity(self._results.sample, semi=semi))
 
     @checked
     def group(self, label: Any) -> Self:
-        """One group's curve, from a fit made with ``by``. It can be read over all of that group's doses."""
+        """One group's curve, from a fit made with ``by``. It can be read over all of that group's doses.
+
+        Parameters
+        ----------
+        label : object
+            A value of the ``by`` column.
+
+        Returns
+        -------
+        Curve or Fit
+            Of the same kind as this one.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age", cc.datasets.nhefs(), "ebal", by="sex")
+        >>> fit.group(1).nobs
+        804
+        """
         label = self._results.label("label", label)
         if label not in self._labels:
             raise CausalCurveError(f"{label!r} is the reference of these differences. Choose another group.")
@@ -198,7 +332,25 @@ class Curve(Tabled):
 
     @checked
     def difference(self, reference: Any = None) -> "Curve":
-        """Each group's curve less that of the `reference` group, by default the first. Ratios are divided."""
+        """Each group's curve less that of the `reference` group, by default the first. Ratios are divided.
+
+        Parameters
+        ----------
+        reference : object, optional
+            A value of the ``by`` column.
+
+        Returns
+        -------
+        Curve
+            With the other groups. Its intervals allow for clusters that the groups share.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age", cc.datasets.nhefs(), "ebal", by="sex")
+        >>> fit.difference(reference=0).tidy(at=[0]).group.tolist()
+        [1]
+        """
         label = self._results.label("reference", next(iter(self._results.groups)) if reference is None else reference)
         return self._with(against=label)
 
@@ -208,23 +360,59 @@ class Curve(Tabled):
 
         Parameters
         ----------
-        level
+        level : float
             The confidence level.
-        over
+        over : (low, high), optional
             The lowest and highest dose; None leaves an end open. By default, the central 90% of doses, whatever the
             grid. The columns ``dose_low`` and ``dose_high`` repeat it.
+
+        Returns
+        -------
+        DataFrame
+            The ``estimate`` with its ``std_error``, test and interval.
 
         Notes
         -----
         A dose that has a level of its own has no slope, and is left out. Each group is averaged over its own doses, so
         the average of a `difference` is the difference of the groups' averages.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.average_slope(over=(-20, 0)).dose_high.item()
+        0.0
         """
         check_between("level", level, 0, 1)
         return tables.average(self.slope(), level, over)
 
     @checked
     def effect(self, start: float, end: ArrayLike, *, scale: str = "difference", level: float = 0.95) -> Coefficients:
-        """The effect of moving from the dose `start` to each dose in `end`. `scale` is as in `contrast`."""
+        """The effect of moving from one dose to others.
+
+        Parameters
+        ----------
+        start : float
+            The dose moved from.
+        end : array_like
+            The doses moved to.
+        scale : {"difference", "ratio", "odds_ratio"}
+            As in `contrast`.
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        Answer
+            Its ``tidy()`` has a row for each move, with a test and an interval.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> len(fit.effect(0, [-20, -10]).tidy())
+        2
+        """
         check_between("level", level, 0, 1)
         contrast = self.contrast(read_dose(self._results.samples, "start", start), scale)
         return questions.effect(contrast, read_doses(self._results.samples, "end", end), level)
@@ -235,32 +423,92 @@ class Curve(Tabled):
 
         Parameters
         ----------
-        hypothesis
+        hypothesis : str
             ``"flat"`` (no effect), ``"linear"``, ``"quadratic"`` or ``"zero"`` (for a ratio, 1), in every group at
             once; or ``"equal_groups"``. To ask whether groups share their effects, whatever their levels, test a
             `contrast`.
+        at : array_like, optional
+            Doses inside the observed range. By default, the grid.
+
+        Returns
+        -------
+        Answer
+            With a ``statistic`` and a ``p_value``.
+
+        Notes
+        -----
+        The statistic is the curve's mean squared departure from the hypothesis, as in R's adrftools, over its mean
+        under the null. Where the data chose the smoothing, it is taken on an unpenalised spline.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.test("flat").p_value < 0.01
+        True
         """
         return questions.shape_test(self, hypothesis, at)
 
     @checked
     def projection(self, shape: str = "linear", at: ArrayLike | None = None, level: float = 0.95) -> Coefficients:
-        """The ``"linear"``, ``"quadratic"`` or ``"cubic"`` function nearest to the curve, as a coefficient table.
+        """The polynomial nearest to the curve, as a coefficient table.
 
-        Every stretch of the grid (or of `at`) counts by its length, however many rows lie there. A dose that has a
-        level of its own is left out.
+        Parameters
+        ----------
+        shape : {"linear", "quadratic", "cubic"}
+            The polynomial.
+        at : array_like, optional
+            Doses inside the observed range. By default, the grid.
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        Answer
+            Its ``tidy()`` has a row for each power of the dose.
+
+        Notes
+        -----
+        Every stretch of the grid (or of `at`) counts by its length, however many rows lie there. A mass point is left
+        out.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.projection("linear").tidy().term.tolist()
+        ['intercept', 'smkintensity82_71']
         """
         check_between("level", level, 0, 1)
         return questions.projection(self, shape, at, level)
 
     @checked
     def best_dose(self, goal: str = "max", level: float = 0.95) -> Answer:
-        """The dose in the grid's range at which the curve is highest (``"max"``) or lowest (``"min"``).
+        """The dose in the grid's range at which the curve is highest or lowest.
+
+        Parameters
+        ----------
+        goal : {"max", "min"}
+            Which of the two.
+        level : float
+            The confidence level.
 
         Returns
         -------
         Answer
             Its ``tidy()`` has the ``dose``, the curve's ``estimate`` there, a ``status`` (``"interior"`` or
             ``"boundary"``), the confidence set as a list of intervals with its outer limits, and a ``note``.
+
+        Notes
+        -----
+        The confidence set keeps the doses that no other beats by more than a one-sided simultaneous critical value.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.best_dose().tidy().status[0]
+        'boundary'
         """
         check_choice("goal", goal, ("max", "min"))
         check_between("level", level, 0, 1)
@@ -270,10 +518,28 @@ class Curve(Tabled):
     def dose_for(self, target: float, level: float = 0.95) -> Answer:
         """The lowest dose in the grid's range at which the curve equals `target`.
 
+        Parameters
+        ----------
+        target : float
+            A value of this curve.
+        level : float
+            The confidence level.
+
         Returns
         -------
         Answer
             As `best_dose` does. If the curve never reaches the target, the dose is NaN and the status ``"none"``.
+
+        Notes
+        -----
+        The confidence set keeps the doses whose pointwise interval holds the target.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.dose_for(100).tidy().status[0]
+        'none'
         """
         check_between("target", target, -np.inf)
         check_between("level", level, 0, 1)
@@ -292,25 +558,47 @@ class Curve(Tabled):
     ) -> Sensitivity:
         """Bounds on this curve under an unmeasured confounder, and the strength that would erase the effect.
 
-        This is the omitted-variable bound of Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis. It needs a method
-        that models the outcome, such as the default.
-
         Parameters
         ----------
-        outcome_share
+        outcome_share : float
             The confounder's partial R² with the outcome: the share of its residual variance that it explains.
-        dose_share
+        dose_share : float, optional
             The share of the true weights' (the Riesz representer's) second moment that is missed without the
             confounder; 0.03 unless `dose_r2` is given. It is not a partial R², and is often several times one.
-        dose_r2
+        dose_r2 : float, optional
             In place of `dose_share`, the confounder's partial R² with the dose, given the covariates. It is converted
             to the share that a normal confounder of that strength has, for each quantity in turn.
-        rho
+        rho : float
             The correlation between the two errors. 1 is the worst case.
-        benchmark
+        benchmark : str or list of str
             Columns of the data. Each is left out in turn, to measure the strength of a confounder like it.
-        level
+        level : float
             The confidence level.
+
+        Returns
+        -------
+        Sensitivity
+            With ``summary()``, ``tidy()``, ``average_slope()``, ``benchmarks()`` and ``plot()``.
+
+        Notes
+        -----
+        It needs a method with an outcome model: the default, ``"dml"`` or ``"plugin"``. For that model's residual sd
+        sigma, and the root mean square nu of the Riesz representer::
+
+            |bias| <= |rho| sigma nu sqrt(outcome_share dose_share / (1 - dose_share))
+
+        References
+        ----------
+        Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis. Long story short: omitted variable bias in causal machine
+        learning. arXiv:2112.13398.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs())
+        >>> row = fit.sensitivity(0.02, dose_r2=0.02).average_slope().iloc[0]
+        >>> bool(row.bound_low < row.estimate < row.bound_high)
+        True
         """
         if dose_r2 is not None and dose_share is not None:
             raise CausalCurveError("dose_r2 and dose_share state the same strength in two ways. Give only one.")

@@ -17,8 +17,8 @@ from causalcurve.results.answers import Answer
 if TYPE_CHECKING:
     from causalcurve.results.curve import Curve
 
-SEARCHED = 401
-TESTED = 51
+SEARCHED = 401  # doses, for an answer to a four-hundredth of the range
+TESTED = 51  # fewer, since each is compared with every other
 
 
 def best_dose(curve: "Curve", lowest: bool, level: float) -> Answer:

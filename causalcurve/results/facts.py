@@ -15,7 +15,7 @@ from causalcurve.results.diagnostics import population
 from causalcurve.results.group import Group
 from causalcurve.results.results import Results
 
-NOTABLE_SHIFT = 0.01
+NOTABLE_SHIFT = 0.01  # in standard deviations; less would print as 0.00
 
 
 def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]:

@@ -13,11 +13,16 @@ from causalcurve.results import facts
 from causalcurve.results.checks import Diagnostics
 from causalcurve.results.curve import Curve
 
-MOST_REFITS = 100_000
+MOST_REFITS = 100_000  # a hundred times the usual
 
 
 class Fit(Curve, Diagnostics):
     """What `dose_response` returns: the mean outcome if every unit had a given dose.
+
+    Notes
+    -----
+    A fit is the `Curve` of the level, and has all its methods. It also has the diagnostics, predictions and the
+    bootstrap. It is never changed, and keeps its own copy of the rows.
 
     Examples
     --------
@@ -45,7 +50,21 @@ class Fit(Curve, Diagnostics):
         ]
 
     def glance(self) -> pd.DataFrame:
-        """One row that describes the fit. Effective sizes are summed over groups; refits are the worst group's."""
+        """One row that describes the fit. Effective sizes are summed over groups; refits are the worst group's.
+
+        Returns
+        -------
+        DataFrame
+            The method, the family, the numbers of rows and clusters, the effective sample size and the kind of
+            inference.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.glance().inference[0]
+        'influence function'
+        """
         sample, groups = self._results.sample, self._results.all_groups
         refits = [group.replicates for group in groups if group.replicates]
         row = {
@@ -70,13 +89,36 @@ class Fit(Curve, Diagnostics):
 
         Parameters
         ----------
-        n
+        n : int
             The number of refits. Those that fail are counted in the summary and in `glance`.
-        seed
+        seed : int, optional
             By default, the fit's own.
-        n_jobs, workers
-            Two names for the number of cores to use, where -1 is all. By default, the fit's own `n_jobs`, or else all.
-            The result does not depend on it.
+        n_jobs : int, optional
+            The number of cores to use, where -1 is all. By default, the fit's own `n_jobs`, or else all. The result
+            does not depend on it.
+        workers : int, optional
+            Another name for `n_jobs`.
+
+        Returns
+        -------
+        Fit
+            A new one, with the same estimates.
+
+        Notes
+        -----
+        Each row or cluster gets an exponential weight, which never loses a rare category or puts one row in two folds.
+        Each imputed copy is refitted `n` times.
+
+        References
+        ----------
+        Rubin (1981). The Bayesian bootstrap. Annals of Statistics.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs(), "ebal")
+        >>> fit.bootstrap(50).glance().n_refits.item()
+        50
         """
         seed = self._results.seed if seed is None else seed
         check_whole("n", n, 2, MOST_REFITS)
@@ -98,14 +140,15 @@ class Fit(Curve, Diagnostics):
 
         Parameters
         ----------
-        newdata
+        newdata : DataFrame
             A frame with the formula's covariates, and the ``by`` column if there is one.
-        at
+        at : array_like, optional
             Doses inside the observed range. By default, the grid.
-        average
+        average : bool
             Give the mean over the rows: the curve of a new population.
-        weights
-            The column that holds sampling weights for that mean.
+        weights : str, optional
+            The column that holds sampling weights for that mean. For a rate or a share, each row also counts by its
+            exposure, unless `newdata` lacks that and these weights stand in for it.
 
         Returns
         -------
@@ -136,7 +179,24 @@ class Fit(Curve, Diagnostics):
 
     @checked
     def plot_history(self, ax: Any = None) -> Any:
-        """Draw a network's losses over its training, and return the matplotlib axes."""
+        """Draw a network's losses over its training.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or Figure, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> design = cc.simulate.wang(300)
+        >>> ax = cc.dose_response(design.formula, design.data, cc.VCNet(steps=100, width=8)).plot_history()
+        """
         history = self._results.first.fitted.history
         if history is None:
             raise CausalCurveError(f"{self._results.method} trains no network, so it has no training history.")

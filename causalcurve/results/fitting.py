@@ -47,8 +47,7 @@ def fit_groups(
 
 
 def _require_stated_mass_points(group: Group, method: Method) -> None:
-    missed = np.setdiff1d(group.treatment.mass_points, group.mass_points)
-    if group.treatment.overrides.mass_points is not None and len(missed):
+    if len(missed := np.setdiff1d(group.treatment.stated_mass_points, group.mass_points)):
         raise CausalCurveError(
             f"{method.title}, with these options, cannot give the dose {group.sample.meta.dose_unit.text(missed[0])} "
             "a level of its own. Use its default options or the default method, or drop those rows."

@@ -10,7 +10,7 @@ from causalcurve.data.treatment import GRID_POINTS, Treatment
 from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.estimands.curve import Range
 
-MOST_DOSES = 100_000
+MOST_DOSES = 100_000  # far finer than any plot
 
 
 def common_range(samples: Iterable[Sample]) -> Range:
@@ -28,7 +28,7 @@ def read_doses(samples: Sequence[Sample], name: str, given: object) -> Array:
     for end in (low, high, *_treatments(samples)[0].mass_points):  # which rounding must not miss
         doses[np.abs(doses - end) <= 1e-12 * (high - low)] = end
     if (outside := (doses < low) | (doses > high)).any():
-        shared = " that all the curves share" * (len(samples) > 1)
+        shared = " that all the curves share" if len(samples) > 1 else ""
         raise CausalCurveError(
             f"{name} has the dose {text(doses[outside][0])}, outside the observed range of {meta.dose}{shared}, "
             f"{text(low)} to {text(high)}. The data say nothing there: choose doses inside it."

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import BLOCK_CELLS
 from causalcurve.errors import CausalCurveError, counted, in_group, listing, warn
 from causalcurve.formula.columns import as_labels
 from causalcurve.formula.frames import Frame
@@ -14,8 +15,7 @@ from causalcurve.formula.roles import read_weights
 from causalcurve.results.group import Group
 from causalcurve.results.results import Results
 
-BLOCK_CELLS = 2**20
-MOST_CELLS = 500_000_000
+MOST_CELLS = 500_000_000  # 4 GB
 
 Block = tuple[Array, Array, Array]  # positions of complete rows, their predictions, and where they are far out
 

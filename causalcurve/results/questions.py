@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 POLYNOMIAL_TERMS = {"zero": 0, "flat": 1, "linear": 2, "quadratic": 3}
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
-MOST_TESTED = 1_000
+MOST_TESTED = 1_000  # doses; the p-value is cubic in them
 
 
 def shape_test(curve: "Curve", hypothesis: str, at: object) -> Test:

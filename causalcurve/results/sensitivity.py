@@ -64,6 +64,11 @@ class Sensitivity(Displayed):
     def tidy(self, at: ArrayLike | None = None) -> pd.DataFrame:
         """The bounds at some doses in the grid's range.
 
+        Parameters
+        ----------
+        at : array_like, optional
+            By default, the grid.
+
         Returns
         -------
         DataFrame
@@ -71,6 +76,13 @@ class Sensitivity(Displayed):
             error. Except for a level, ``robustness_r2`` is the partial R², with both the outcome and the dose, at which
             a bound reaches zero, and ``robustness`` is the value of `outcome_share` and `dose_share` at which it does.
             Those that end in ``_conf`` are for a confidence limit. Under `dose_r2`, ``dose_share`` is its conversion.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs())
+        >>> "robustness_r2" in fit.contrast(0).sensitivity().tidy(-10)
+        True
         """
         curve, doses, (low, high) = self._curve, self._curve._doses(at), self._range
         if np.abs(doses - np.clip(doses, low, high)).max() > 1e-12 * (high - low):
@@ -89,7 +101,25 @@ class Sensitivity(Displayed):
 
     @checked
     def average_slope(self, *, over: tuple[Any, Any] | None = None) -> pd.DataFrame:
-        """The bounds on `Curve.average_slope`, as one row with the columns of `tidy` and the range."""
+        """The bounds on `Curve.average_slope`.
+
+        Parameters
+        ----------
+        over : (low, high), optional
+            The lowest and highest dose; None leaves an end open. By default, the central 90% of doses.
+
+        Returns
+        -------
+        DataFrame
+            One row, with the columns of `tidy` and the range.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs())
+        >>> len(fit.sensitivity().average_slope())
+        1
+        """
         low, high = span = self._group.averaging_range(
             None if over is None else self._curve._results.unit.read_range("over", over)
         )
@@ -101,8 +131,18 @@ class Sensitivity(Displayed):
     def benchmarks(self) -> pd.DataFrame:
         """For each `benchmark`, the shares of a confounder as strong, and its bounds on the average slope.
 
-        Each share is the covariate's gain, as in DoubleML and dml.sensemakr. ``dose_r2`` is the same gain in the
-        dose's own residual variance.
+        Returns
+        -------
+        DataFrame
+            Each share is the covariate's gain, as in DoubleML and dml.sensemakr. ``dose_r2`` is the same gain in the
+            dose's own residual variance.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs())
+        >>> fit.sensitivity(benchmark="age").benchmarks().term.tolist()
+        ['age']
         """
         if not self._benchmark:
             raise CausalCurveError('No benchmark was named. Pass covariates, as in sensitivity(benchmark=["age"]).')
@@ -122,7 +162,20 @@ class Sensitivity(Displayed):
 
     @checked
     def summary(self) -> Summary:
-        """The bounds at a few doses and on the average slope, with any benchmarks."""
+        """The bounds at a few doses and on the average slope, with any benchmarks.
+
+        Returns
+        -------
+        Summary
+            It prints as text, shows as HTML in a notebook, and converts to Markdown or LaTeX.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs())
+        >>> fit.sensitivity().summary().title
+        'Sensitivity to a confounder'
+        """
         curve, confounder = self._curve, self._confounder
         table, average = self.tidy(shown_doses(curve)), self.average_slope()
         tables = [self._table(curve._label, table), self._table(facts.averaged_over(curve._results), average)]
@@ -155,7 +208,26 @@ class Sensitivity(Displayed):
 
     @checked
     def plot(self, ax: Any = None, *, color: Any = None) -> Any:
-        """Draw the curve, its bounds and their confidence limits, and return the matplotlib axes."""
+        """Draw the curve, its bounds and their confidence limits.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or Figure, optional
+            Where to draw. By default, in a new figure.
+        color : str, optional
+            Any matplotlib colour.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs())
+        >>> ax = fit.sensitivity().plot()
+        """
         (at, apart), confounder = plotted_doses(self._curve, self._curve._results.grid), self._confounder
         shares = ", ".join(f"{100 * share:.3g}%" for share in (confounder.outcome_share, confounder.of_dose))
         bands = {"bound": f"Bounds ({shares})", "conf": f"{100 * self._level:.10g}% limits"}

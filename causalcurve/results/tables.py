@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import BLOCK_CELLS
 from causalcurve.core.family import Family
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference import critical
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from causalcurve.results.curve import Curve
 
 BAND_POINTS = 2_000  # in all groups; a finer table's band is that of so many of its doses
-BLOCK_CELLS = 2**24  # of influence values held at once
 
 
 def stacked(tables: Mapping[Any, pd.DataFrame], by: str | None, name: str = "group") -> pd.DataFrame:

@@ -9,7 +9,7 @@ from causalcurve.results.results import Results
 
 
 class Weights(Displayed, Diagnostics):
-    """What `balance_weights` returns.
+    """What `balance_weights` returns: the weights, with the same diagnostics as a `Fit`.
 
     Examples
     --------
@@ -38,7 +38,19 @@ class Weights(Displayed, Diagnostics):
         return self._results.unit.shown(self._results.grid.copy())
 
     def summary(self) -> Summary:
-        """The sample, the effective sample size and the balance table, as text, Markdown, HTML or LaTeX."""
+        """The sample, the effective sample size and the balance table.
+
+        Returns
+        -------
+        Summary
+            It prints as text, shows as HTML in a notebook, and converts to Markdown or LaTeX.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> cc.balance_weights("~ dose(smkintensity82_71) + age", cc.datasets.nhefs()).summary().title
+        'Balancing weights'
+        """
         return Summary("Balancing weights", self._about(), [self._balance_table()], [NONLINEAR_NOTE])
 
     def _about(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ from causalcurve.options import check_between, check_whole, checked
 from causalcurve.simulate import stand_ins
 from causalcurve.simulate.simulation import Simulation, generator
 
-NOISE = 0.5
+NOISE = 0.5  # this and the sizes are the paper's
 NEWS_ROWS = 5_000
 TCGA_ROWS = 9_659
 # The mean of 4 max(x1, x6)^3 sin(x4) / (1 + 2 x3^2) over uniform covariates.
@@ -29,6 +29,23 @@ def wang(n: int = 3_350, seed: int = 0) -> Simulation:
     """Wang et al.'s simulation: six uniform covariates that nearly fix the dose.
 
     The dose's index is bracketed as in the authors' code, where the 10 multiplies the sine alone.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    seed : int
+        Fixes every random draw.
+
+    Returns
+    -------
+    Simulation
+        The frame, its formula and the true curve.
+
+    References
+    ----------
+    Wang, Lyu, Wu, Wu and Chen (2022). Generalization bounds for estimating causal effects of continuous treatments.
+    NeurIPS.
 
     Examples
     --------
@@ -49,20 +66,31 @@ def _wang_outcome(level: Array | float, t: Array) -> Array:
 
 
 @checked
+@checked
 def news(n: int | None = None, seed: int = 0, *, covariates: Source = None, selection_bias: float = 2) -> Simulation:
     """Wang et al.'s News design, in which the dose and outcome depend on three random projections of word counts.
 
     Parameters
     ----------
-    n
+    n : int, optional
         The number of rows. By default, all of those given, or 5,000.
-    seed
+    seed : int
         Fixes the projections, the doses, the noise and any generated covariates.
-    covariates
+    covariates : array_like or path, optional
         A matrix, or the path of one: ``.npy``, ``.csv`` with a header, or News's own ``.x``. By default, a stand-in:
         counts of 3,477 words from a topic model.
-    selection_bias
+    selection_bias : float
         The first parameter of the dose's beta distribution, at least 1. The paper calls it gamma.
+
+    Returns
+    -------
+    Simulation
+        The frame, its formula and the true curve.
+
+    References
+    ----------
+    Wang, Lyu, Wu, Wu and Chen (2022). Generalization bounds for estimating causal effects of continuous treatments.
+    NeurIPS.
 
     Examples
     --------
@@ -78,15 +106,30 @@ def news(n: int | None = None, seed: int = 0, *, covariates: Source = None, sele
 
 
 @checked
+@checked
 def tcga(n: int | None = None, seed: int = 0, *, covariates: Source = None, selection_bias: float = 2) -> Simulation:
     """Wang et al.'s TCGA design, in which the dose and outcome depend on three random projections of gene expression.
 
     Parameters
     ----------
-    n, seed, covariates
-        As in `news`. The stand-in is 9,659 rows of 4,000 columns from a factor model.
-    selection_bias
+    n : int, optional
+        The number of rows. By default, all of those given, or 9,659.
+    seed : int
+        Fixes every random draw.
+    covariates : array_like or path, optional
+        As in `news`. The stand-in has 4,000 columns from a factor model.
+    selection_bias : float
         How tightly doses gather round each row's own mode, at least 1. At 1, doses are uniform.
+
+    Returns
+    -------
+    Simulation
+        The frame, its formula and the true curve.
+
+    References
+    ----------
+    Wang, Lyu, Wu, Wu and Chen (2022). Generalization bounds for estimating causal effects of continuous treatments.
+    NeurIPS.
 
     Examples
     --------
@@ -122,7 +165,9 @@ def _with_outcome(name: str, stand_in: bool, x: Array, scores: Array, t: Array, 
     s1, s2, s3 = scores
     size = np.maximum(-2, np.exp(np.minimum(_ratio(s2, s3, 1e-5) - 0.3, np.log(2))) + 10 * s1)
     y = rng.normal(_scaled_outcome(size, t), NOISE)
-    return Simulation.from_arrays(name + " (stand-in)" * stand_in, y, t, x, partial(_scaled_outcome, size.mean()))
+    return Simulation.from_arrays(
+        f"{name} (stand-in)" if stand_in else name, y, t, x, partial(_scaled_outcome, size.mean())
+    )
 
 
 def _scaled_outcome(size: Array | float, t: Array) -> Array:

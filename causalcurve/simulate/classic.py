@@ -14,11 +14,22 @@ def friedman(n: int = 10_000, seed: int = 0, *, dose_noise: float = 1) -> Simula
 
     Parameters
     ----------
-    n, seed
-        The number of rows, and the random seed.
-    dose_noise
+    n : int
+        The number of rows.
+    seed : int
+        Fixes every random draw.
+    dose_noise : float
         The standard deviation of noise in the dose. The paper prints none, so that the covariates fix the dose and no
         generalised propensity score exists. The true curve is the same for any value.
+
+    Returns
+    -------
+    Simulation
+        The frame, its formula and the true curve.
+
+    References
+    ----------
+    Ding and Xu (2023). Continuous treatment: methods comparison.
 
     Examples
     --------
@@ -41,6 +52,23 @@ def _friedman_curve(t: Array) -> Array:
 def colangelo_lee(n: int = 1_000, seed: int = 0) -> Simulation:
     """Colangelo and Lee's design: 100 correlated covariates, of which few matter, and the curve 1.2 t + t^2.
 
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    seed : int
+        Fixes every random draw.
+
+    Returns
+    -------
+    Simulation
+        The frame, its formula and the true curve.
+
+    References
+    ----------
+    Colangelo and Lee. Double debiased machine learning nonparametric inference with continuous treatments.
+    arXiv:2004.03036.
+
     Examples
     --------
     >>> colangelo_lee(50).data.shape
@@ -62,6 +90,23 @@ def _colangelo_lee_curve(t: Array) -> Array:
 @checked
 def hirano_imbens(n: int = 1_000, seed: int = 0) -> Simulation:
     """Hirano and Imbens's (2004) design: an exponential dose whose rate is the sum of two exponential covariates.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    seed : int
+        Fixes every random draw.
+
+    Returns
+    -------
+    Simulation
+        The frame, its formula and the true curve.
+
+    References
+    ----------
+    Hirano and Imbens (2004). The propensity score with continuous treatments. In Applied Bayesian Modeling and Causal
+    Inference from Incomplete-Data Perspectives.
 
     Examples
     --------

@@ -15,10 +15,10 @@ from causalcurve.nuisance.crossfit import CrossFitting
 from causalcurve.options import caller_scope, checked
 from causalcurve.simulate.simulation import Simulation, generator
 
-COVARIATES = 65
-SOURCE_ROWS = 20_000
-POPULATION_ROWS = 400_000
-FEWEST_SOURCE_ROWS = 100
+COVARIATES = 65  # as in the paper
+SOURCE_ROWS = 20_000  # enough to fit the sieves
+POPULATION_ROWS = 400_000  # so that the true curve's own error is negligible
+FEWEST_SOURCE_ROWS = 100  # half of them train the sieves
 
 Draw = Callable[[np.random.Generator, int], Array]
 
@@ -33,11 +33,24 @@ def rtps(n: int = 10_000, seed: int = 0, *, formula: str | None = None, data: An
 
     Parameters
     ----------
-    n, seed
-        The number of rows, and the random seed. The true curve does not depend on the seed.
-    formula, data
-        The source, as in `dose_response`. The columns that the formula makes become x1, x2, ... The paper's source is
-        private, so the default is a generated population with 65 covariates, and the result's name says so.
+    n : int
+        The number of rows.
+    seed : int
+        Fixes every random draw. The true curve does not depend on it.
+    formula : str, optional
+        Of the source, as in `dose_response`. The columns that it makes become x1, x2, ...
+    data : DataFrame, optional
+        The source. The paper's is private, so the default is a generated population with 65 covariates, and the
+        result's name says so.
+
+    Returns
+    -------
+    Simulation
+        The frame, its formula and the true curve.
+
+    References
+    ----------
+    Ding and Xu (2023). Continuous treatment: methods comparison.
 
     Examples
     --------

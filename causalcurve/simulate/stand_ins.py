@@ -4,16 +4,16 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 
-WORDS = 3_477
-TOPICS = 50
-GENES = 4_000
-FACTORS = 20
+WORDS = 3_477  # as in News
+TOPICS = 50  # likewise
+GENES = 4_000  # as in TCGA
+FACTORS = 20  # few, as gene expression is of low rank
 
 
 def word_counts(rng: np.random.Generator, documents: int) -> Array:
     """Documents of about 250 words, each on a few topics, with word frequencies that fall off as in Zipf's law."""
-    roughness = 1 / (np.arange(WORDS) + 20)
-    topics = rng.dirichlet(300 * roughness / roughness.sum(), TOPICS)
+    frequency = 1 / (np.arange(WORDS) + 20)
+    topics = rng.dirichlet(300 * frequency / frequency.sum(), TOPICS)
     mixtures = rng.dirichlet(np.full(TOPICS, 0.05), documents)
     lengths = rng.lognormal(np.log(250), 0.5, (documents, 1))
     return rng.poisson(lengths * mixtures @ topics).astype(float)

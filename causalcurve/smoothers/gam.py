@@ -16,8 +16,8 @@ from causalcurve.smoothers.base import Smoother
 from causalcurve.smoothers.linear import Kernel, fit_linear_smoother
 from causalcurve.smoothers.validation import cell_sums, cross_validate
 
-SIZES = (4, 6, 8, 11, 15, 20, 30, 45)
-CELLS = 2**14
+SIZES = (4, 6, 8, 11, 15, 20, 30, 45)  # each about 1.4 times the last
+CELLS = 2**14  # so narrow that binning changes nothing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +26,19 @@ class GAM(Smoother):
 
     Parameters
     ----------
-    n_splines
+    n_splines : int, optional
         The size of the basis. By default it is cross-validated.
-    lam
+    lam : float
         pygam's penalty, for weights with mean 1.
+
+    Notes
+    -----
+    pygam's own intervals take weights for precisions, and are not used. These come from the influence function, and
+    allow for the bias that it would have if a penalised spline were the truth.
+
+    References
+    ----------
+    Eilers and Marx (1996). Flexible smoothing with B-splines and penalties. Statistical Science.
 
     Examples
     --------
@@ -47,7 +56,7 @@ class GAM(Smoother):
 
     def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
         size = self.n_splines or cross_validate(sample, SIZES, self._predict, seed)
-        about = f"GAM with {size} splines{' (cross-validated)' * (self.n_splines is None)}"
+        about = f"GAM with {size} splines{'' if self.n_splines else ' (cross-validated)'}"
         return fit_linear_smoother(sample, sandwich, partial(_GamFit, size=size, lam=self.lam), about)
 
     def _predict(self, size: int, dose: Array, outcome: Array, mass: Array) -> Array:

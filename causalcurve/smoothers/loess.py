@@ -15,8 +15,8 @@ from causalcurve.smoothers.base import Smoother
 from causalcurve.smoothers.linear import Kernel, fit_linear_smoother
 from causalcurve.smoothers.validation import cross_validate
 
-SPANS = (1.0, 0.75, 0.55, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05)
-FEWEST_NEIGHBOURS = 30
+SPANS = (1.0, 0.75, 0.55, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05)  # each about 0.7 times the last
+FEWEST_NEIGHBOURS = 30  # for a local parabola
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +25,19 @@ class Loess(Smoother):
 
     Parameters
     ----------
-    span
+    span : float, optional
         The share of the rows in each neighbourhood. By default it is cross-validated.
-    degree
+    degree : int
         1 for local lines, 2 for local parabolas.
+
+    Notes
+    -----
+    It equals R's ``loess`` with ``surface = "direct"``. Intervals allow for the bias that it would have if a penalised
+    spline were the truth.
+
+    References
+    ----------
+    Cleveland and Devlin (1988). Locally weighted regression. Journal of the American Statistical Association.
 
     Examples
     --------
@@ -49,7 +58,7 @@ class Loess(Smoother):
         if span is None:
             spans = [span for span in SPANS if span == 1 or span * len(sample) >= FEWEST_NEIGHBOURS]
             span = cross_validate(sample, spans, partial(self._predict, sample), seed)
-        about = f"LOESS of degree {self.degree}, span {span:g}{' (cross-validated)' * (self.span is None)}"
+        about = f"LOESS of degree {self.degree}, span {span:g}{'' if self.span else ' (cross-validated)'}"
         return fit_linear_smoother(sample, sandwich, partial(_LocalFit, span=span, degree=self.degree), about)
 
     def _predict(self, sample: Sample, span: float, dose: Array, outcome: Array, mass: Array) -> Array:

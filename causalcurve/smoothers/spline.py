@@ -19,7 +19,7 @@ from causalcurve.regression.smoothness import Prior
 from causalcurve.regression.spline import Propagated, SplineRegression
 from causalcurve.smoothers.base import Smoother
 
-MOST_GIVEN_KNOTS = 200
+MOST_GIVEN_KNOTS = 200  # more were probably meant as a grid
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,22 @@ class Spline(Smoother):
 
     Parameters
     ----------
-    knots
+    knots : sequence of float, optional
         All the knots, of which the outer two are the boundary. The fit is then an unpenalised regression, and its
         intervals take the spline to be the true shape. Without knots, the spline is penalised.
-    piles
-        Give a mass point at the lowest or highest dose a level of its own, as ``smoother="spline"`` does.
+    piles : bool
+        Give a mass point at the lowest or highest dose a level of its own, as ``smoother="spline"`` does. Those that
+        ``dose(t, mass_points=...)`` states always get one.
+
+    Notes
+    -----
+    The penalty is a prior under which the slope changes at each knot by a normal amount, whose size is averaged over by
+    marginal likelihood. Intervals add the expected squared bias under that prior. A binary outcome takes the logit
+    link, and a Poisson one the log link.
+
+    References
+    ----------
+    Wood (2017). Generalized Additive Models: An Introduction with R.
 
     Examples
     --------
@@ -55,9 +66,7 @@ class Spline(Smoother):
 
     def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
         treatment = sample.treatment
-        mass_points = (
-            treatment.mass_points if self.piles or treatment.overrides.mass_points is not None else np.empty(0)
-        )
+        mass_points = treatment.mass_points if self.piles else treatment.stated_mass_points
         if self.knots is None:
             fit = penalised_regression(sample, sample.family, mass_points)
             description = f"penalised spline, {fit.glm.edf:.1f} effective parameters"

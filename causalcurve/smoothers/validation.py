@@ -11,8 +11,8 @@ from causalcurve.data.sample import Sample
 
 T = TypeVar("T")
 
-FOLDS = 5
-BINS = 300
+FOLDS = 5  # the usual number
+BINS = 300  # several to the narrowest span
 
 
 def cell_sums(sample: Sample, cell: Callable[[Rows], Array], count: int) -> Array:

@@ -15,7 +15,7 @@ from causalcurve.learners.stack.ridge import working
 from causalcurve.learners.stack.terms import DOSE, Bases, Columns
 from causalcurve.learners.stack.trees import Trees, fit_trees
 
-MOST_CELLS = 30_000_000
+MOST_CELLS = 30_000_000  # so that the search's features fit in about 3 GB
 NEAR_FLOOR = 0.2  # where the first decile may lie, as a share of the way from the least outcome to the mean
 
 
@@ -39,7 +39,9 @@ class StackModel(Model):
         return replace(self, fold=ALL_ROWS)
 
     def choices(self) -> list[str]:
-        return ["log link"] * isinstance(self.link, Poisson) + ["with trees"] * bool(self.trees)
+        return [
+            name for name, made in (("log link", isinstance(self.link, Poisson)), ("with trees", self.trees)) if made
+        ]
 
     def loadings(self, covariates: Array) -> Array:
         columns = Columns(self.bases, None, covariates)
@@ -67,6 +69,18 @@ class StackModel(Model):
 @dataclass(frozen=True)
 class Stack(Learner):
     """The default learner: sparse splines and trees, combined by held-out loss.
+
+    Notes
+    -----
+    Its members are a linear model, a sparse additive model with surfaces of two variables, and two single-index models,
+    each with a prior learned by marginal likelihood. Boosted trees on the covariates are added where they lower the
+    held-out error. The fit is smooth in the dose. It trains on at most about 100,000 rows.
+
+    References
+    ----------
+    van der Laan, Polley and Hubbard (2007). Super learner. Statistical Applications in Genetics and Molecular Biology.
+
+    Wood (2017). Generalized Additive Models: An Introduction with R.
 
     Examples
     --------

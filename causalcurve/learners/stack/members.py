@@ -12,9 +12,9 @@ from causalcurve.learners.stack.search import Search, dose_terms, line_terms
 from causalcurve.learners.stack.terms import DOSE, Bases, Columns, Term
 
 ALL_ROWS = -1
-ROUNDS = 4
-ALTERNATIONS = 7
-GROWING_ALTERNATIONS = (0, 1, 3)
+ROUNDS = 4  # of growth; each is a screen and a refit
+ALTERNATIONS = 7  # between the index and its surface; each is two refits
+GROWING_ALTERNATIONS = (0, 1, 3)  # early, so that later ones can settle
 
 
 class Member(Protocol):
@@ -110,10 +110,12 @@ def _fit_surface(
     surface = columns.with_covariates(bases, on_index.covariates)
     size = bases.size(0)
     terms = [*dose_terms(surface), Term("free", ((0, 0, 1),))]
-    terms += [Term("curve", ((0, 1, min(size, 8)),))] * (size > 1)
+    if size > 1:
+        terms.append(Term("curve", ((0, 1, min(size, 8)),)))
     if training.dose is not None:
         terms.append(Term("slope", ((DOSE, 0, bases.size(DOSE)), (0, 0, 1))))
-        terms += [Term("by dose", ((DOSE, 0, min(bases.size(DOSE), 10)), (0, 1, min(size, 5))))] * (size > 1)
+        if size > 1:
+            terms.append(Term("by dose", ((DOSE, 0, min(bases.size(DOSE), 10)), (0, 1, min(size, 5)))))
     search = Search(on_index, surface, terms, eta, dict(last.variances) if last else {}, offset=offset)
     search.fit(5)
     return search

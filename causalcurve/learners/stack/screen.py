@@ -12,7 +12,7 @@ from causalcurve.regression import marginal_likelihood
 
 SCREENED = 120  # covariates whose curves, and surfaces with the dose, are considered
 PAIRED = 16  # covariates whose pairs are considered
-CURVE_SIZE, DOSE_SIZE, PAIR_SIZE = 7, 6, 4
+CURVE_SIZE, DOSE_SIZE, PAIR_SIZE = 7, 6, 4  # the smoothest functions, which hold most of a term
 
 Factor = tuple[int, int, int]
 

@@ -13,8 +13,8 @@ from causalcurve.learners.stack.terms import DOSE, Columns, Term
 from causalcurve.regression import marginal_likelihood
 
 MOST_FEATURES = 700  # besides the lines
-MOST_LINES = 600
-NEW_TERMS = 14
+MOST_LINES = 600  # a fit is cubic in its features
+NEW_TERMS = 14  # a round; screened terms overlap, so a refit must judge between them
 IDLE = 0.15  # effective parameters
 BUSY = 0.3  # the share of its wiggliest functions that a term keeps
 
@@ -98,8 +98,8 @@ def dose_terms(columns: Columns) -> list[Term]:
     dose = columns.bases.basis(DOSE)
     if dose is None:
         return [Term("free", ())]
-    hinges = [Term("dose", ((DOSE, dose.free, dose.size),))] * (dose.size > dose.free)
-    return [Term("free", ()), Term("free", ((DOSE, 0, dose.free),)), *hinges]
+    curved = [Term("dose", ((DOSE, dose.free, dose.size),))] if dose.size > dose.free else []
+    return [Term("free", ()), Term("free", ((DOSE, 0, dose.free),)), *curved]
 
 
 def line_terms(training: Training, *, scaled: bool = False) -> list[Term]:

@@ -14,7 +14,7 @@ from causalcurve.core.splines import knot_count
 from causalcurve.learners.base import Training
 
 DOSE = -1
-COVARIATE_KNOTS = 20
+COVARIATE_KNOTS = 20  # half the dose's most, since covariates are many
 
 
 @dataclass(frozen=True, order=True)
@@ -38,7 +38,7 @@ class Term:
     @property
     def label(self) -> str:
         """Terms with one label share a prior."""
-        return self.kind + "*" * self.scaled
+        return f"{self.kind}*" if self.scaled else self.kind
 
     @property
     def identity(self) -> tuple[str, tuple[int, ...], bool]:

@@ -12,9 +12,9 @@ from causalcurve.learners.base import Training
 from causalcurve.learners.stack.ridge import working
 
 GROUPS = 3  # of folds: trees are slow, so several folds share one fit
-FEWEST_ROWS = 300
-MOST_COLUMNS = 40
-BINS = 63
+FEWEST_ROWS = 300  # on fewer, the held-out gain is noise
+MOST_COLUMNS = 40  # the trees' time is in proportion to them
+BINS = 63  # a quarter of scikit-learn's, for speed
 LEAST_GAIN = 0.004  # of the held-out squared error
 
 
