@@ -68,6 +68,11 @@ def with_levels(rows, levels):
     return linear_dose(rows, 3).assign(g=pd.Categorical(np.random.default_rng(0).integers(levels, size=rows)))
 
 
+def with_holes(rows, columns):
+    data = linear_dose(rows, columns)
+    return data.assign(x1=data.x1.mask(data.index % 4 == 0))
+
+
 def with_shared_clusters():
     return with_levels(200_000, 20).assign(c=np.random.default_rng(1).integers(50_000, size=200_000))
 
@@ -75,7 +80,8 @@ def with_shared_clusters():
 FINE_GRID = np.linspace(-1, 1, 100_000)
 # Each gives a frame, a method and options.
 BEYOND = {
-    "cells": lambda: (with_levels(450_000, 1_990), "doubly_robust", {}),
+    "cells": lambda: (with_levels(450_000, 1_990), cc.ColangeloLee.paper(learner="trees"), {}),
+    "imputed-cells": lambda: (with_holes(2_000_000, 10), "ebal", {"missing": "impute"}),
     "levels": lambda: (with_levels(2_000_000, 5_000), "ebal", {}),
     "constraints": lambda: (linear_dose(3_000, 1_100), cc.EntropyBalancing(interactions=True), {}),
     "constraints-over-rows": lambda: (linear_dose(1_000, 2_400), "ebal", {}),
@@ -88,10 +94,10 @@ BEYOND = {
 }
 WITHIN = {
     **{
-        f"added-cells-{method}": lambda method=method: (with_levels(100_000, 1_990), method, {})
+        f"levels-{method}": lambda method=method: (with_levels(450_000, 1_990), method, {})
         for method in ("doubly_robust", "ebal", "ipw", "gps", "dml")
     },
-    "added-cells-long": lambda: (with_levels(1_000_000, 200), "doubly_robust", {}),
+    "imputed": lambda: (with_holes(200_000, 10), "ebal", {"missing": "impute"}),
     "columns": lambda: (linear_dose(2_000, 19_990), "doubly_robust", {}),
     "dense-constraints": lambda: (linear_dose(50_000, 990), "ebal", {}),
     "dense-constraints-stable": lambda: (linear_dose(20_000, 990), "stable", {}),

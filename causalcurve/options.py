@@ -77,7 +77,8 @@ def check_whole(name: str, value: object, least: int, most: float = np.inf) -> N
 
 
 def check_jobs(name: str, value: object) -> None:
-    if value is not None and not (isinstance(value, Integral) and value == -1):
+    """As in joblib, -1 is all the cores, and -2 all but one."""
+    if value is not None and not (isinstance(value, Integral) and int(value) < 0):
         check_whole(f"{name}, unless it is -1 for all cores,", value, 1, MOST_JOBS)
 
 

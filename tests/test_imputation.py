@@ -156,7 +156,9 @@ def test_frames_that_are_not_copies():
         ebal(FORMULA, [confounded(seed=1), confounded(seed=2)])
     with refused("1 to 1,000"):
         ebal(FORMULA, [])
+    with refused("x2 is infinite"):
+        imputed(FORMULA, with_holes(confounded(), "x1").assign(x2=np.r_[np.inf, np.arange(499)]))
     with refused("already imputed"):
         imputed(FORMULA, copies())
-    with refused("x2 has only 4 values"):
+    with refused("x2 has 4 values"):
         imputed(FORMULA, confounded().assign(x2=lambda data: data.x2.where(data.index < 4)))

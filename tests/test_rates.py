@@ -131,6 +131,11 @@ def test_a_bad_rate_is_refused_by_its_cause(formula, message):
         ebal(formula, areas())
 
 
+def test_one_trial_a_row_is_a_binary_outcome():
+    data = areas().assign(won=lambda data: data.wins > 2)
+    assert_same(ebal("cbind(won, 1 - won) ~ dose(t) + x1", data), ebal("won ~ dose(t) + x1", data))
+
+
 def test_what_may_be_a_slip_is_told():
     data = areas().assign(n=lambda data: data.wins + data.losses, lp=lambda data: np.log(data["pop"]))
     told(lambda: ebal("cbind(wins, n) ~ dose(t) + x1", data), r"cbind\(wins, n - wins\)")

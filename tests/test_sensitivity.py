@@ -139,3 +139,13 @@ def test_sensitivity_refuses_what_it_cannot_bound(fit, data):
     ]:
         with refused(cause):
             call()
+
+
+@pytest.mark.parametrize(
+    "method", ["doubly_robust", "dml", cc.PlugIn(learner="lasso"), cc.DoublyRobust(learner="trees", folds=2)]
+)
+def test_the_only_covariate_can_be_a_benchmark(method):
+    """Given the dose, x1 has variance 0.8; and it adds 0.25 to the dose's."""
+    fit = cc.dose_response("y ~ dose(t) + x1", confounded(3000), method, progress=False)
+    row = fit.sensitivity(benchmark="x1").benchmarks().iloc[0]
+    assert_allclose([row.outcome_share, row.dose_r2], [0.8, 0.25], rtol=0.2)

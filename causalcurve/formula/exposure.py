@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.units import as_floats
 from causalcurve.errors import CausalCurveError, counted, warn
 from causalcurve.formula.logarithms import logarithm
 from causalcurve.formula.terms import Evaluator
@@ -38,12 +37,12 @@ class Exposure:
 
     def weights(self, aliases: Aliases, columns: Mapping[str, pd.Series], rows: int) -> Array:
         """NaN where a row lacks it."""
-        evaluator = Evaluator(aliases, columns, rows)
-        count, size = (as_floats(evaluator.evaluate(f"1 * ({code})")) for code in (self.count, self.size))
+        evaluator = Evaluator(aliases, columns, rows, {}, lenient=True)
+        count, size = evaluator.vector(self.count, "count"), evaluator.vector(self.size, "exposure")
         counts, name = aliases.label(self.count), aliases.label(self.size)
         faults = {
-            f"{counts} is negative": count < 0,
-            f"{name} is negative": size < 0,
+            f"The count {counts} is negative": count < 0,
+            f"The exposure {name} is negative": size < 0,
             f"{counts} is positive where {name} is 0": (count > 0) & (size == 0),
             f"{counts} exceeds the trials, {name},": (count > size) & (self.family == "binomial"),
         }
@@ -57,7 +56,8 @@ class Exposure:
 
 def read_exposure(outcome: str | None, offsets: list[str], aliases: Aliases) -> Exposure | None:
     match ast.parse(outcome or "0", mode="eval").body:
-        case ast.Call(func=function, args=arguments) if aliases.label(ast.unparse(function)) == "cbind":
+        case ast.Call(function, plain, named) if aliases.label(ast.unparse(function)) == "cbind":
+            arguments = [*plain, *(keyword.value for keyword in named)]
             if len(arguments) != 2 or offsets:
                 raise CausalCurveError("cbind() takes two columns, successes and failures, and goes with no offset().")
             successes, failures = map(ast.unparse, arguments)
@@ -65,7 +65,11 @@ def read_exposure(outcome: str | None, offsets: list[str], aliases: Aliases) -> 
                 wins = aliases.label(successes)
                 warn(f"{name} is taken for the failures. If it is the trials, write cbind({wins}, {name} - {wins}).")
             trials = failures.removesuffix(f" - {successes}")
-            trials = ast.unparse(ast.parse(f"({successes}) + ({failures})")) if trials == failures else trials
+            trials = (
+                ast.unparse(ast.parse(f"({successes}) + ({failures})"))
+                if trials == failures or not aliases.columns_in(trials)
+                else trials
+            )
             return Exposure(successes, trials, "binomial")
     if not offsets:
         return None

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.distribution import Distribution
@@ -21,7 +21,7 @@ from causalcurve.core.process import warnings_filtered
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.core.threads import one_thread
 from causalcurve.core.units import as_floats
-from causalcurve.errors import CausalCurveError
+from causalcurve.errors import CausalCurveError, counted
 from causalcurve.formula.columns import is_categorical
 from causalcurve.formula.complete_cases import CompleteCases, Variables
 from causalcurve.formula.parse import Parsed
@@ -40,9 +40,11 @@ def imputed_columns(
 ) -> Iterator[dict[str, pd.Series]]:
     """Copies of the named columns. `cases` are the rows that lack nothing else, and `parsed` has no covariates."""
     variables, rng, by = cases.variables, np.random.default_rng(seed), cases.roles.by
-    rows = read_rows(
-        Evaluator(parsed.aliases, variables.columns, cases.size), parsed, variables.weight, *[np.empty(0)] * 2
-    )
+    evaluator = Evaluator(parsed.aliases, variables.columns, cases.size)
+    for name, column in variables.columns.items():
+        if not is_categorical(column):
+            evaluator.numbers(parsed.aliases.column(name), as_floats(column.dropna()))
+    rows = read_rows(evaluator, parsed, variables.weight, np.arange(cases.size), np.arange(cases.size))
     group = pd.factorize(variables.labels[by])[0] if by else np.zeros(cases.size, dtype=int)
     members = [group == number for number in range(group.max() + 1)]
     chains = [
@@ -64,8 +66,12 @@ class _Chain:
     ) -> None:
         for name in names:
             if (observed := variables.columns[name].notna().sum()) < min(FEWEST_OBSERVED, len(dose)):
-                raise CausalCurveError(f"{name} has only {observed} values to impute from. Leave it out.")
-        self._incomplete = np.column_stack([_as_numbers(variables.columns[name], outcome) for name in names])
+                raise CausalCurveError(
+                    f"{name} has {counted(observed, 'value')}, too few to impute from. Leave it out."
+                )
+        self._incomplete = _standardised(
+            np.column_stack([_as_numbers(variables.columns[name], outcome) for name in names])
+        )
         self._units = pd.factorize(variables.labels[cluster])[0] if cluster else np.arange(len(dose))
         of_dose, standard = _curves(dose, DOSE_KNOTS), (outcome - outcome.mean()) / (outcome.std() or 1)
         parts = [of_dose, _curves(outcome, OTHER_KNOTS), standard[:, None] * _curves(dose, OTHER_KNOTS)]
@@ -80,7 +86,7 @@ class _Chain:
             else:
                 parts.append(_means_of_others(np.column_stack([self._incomplete, dose, outcome]), column))
         predictors = np.column_stack(parts).astype(float)
-        self._predictors = predictors[:, np.ptp(predictors, axis=0) > 0]
+        self._predictors = _standardised(predictors[:, np.ptp(predictors, axis=0) > 0])
 
     def donors(self, rng: np.random.Generator) -> Array:
         """For each incomplete column and each row, the row whose value it takes: its own, where it has one."""
@@ -121,9 +127,9 @@ class _Matching(BaseEstimator):
         targets = (
             np.column_stack([standard, np.minimum(standard**2, 9) / 2]) if self._continuous else y[:, None] == values
         )
-        self._centre, self._scale = X[:, :-1].mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)[:-1]
-        self._model = RidgeCV(np.geomspace(1e-2, 1e5, 15), alpha_per_target=True)
-        self._model.fit((X[:, :-1] - self._centre) / self._scale, targets.astype(float), X[:, -1])
+        # The penalty is negligible until the predictors are many beside the rows.
+        ridge = Ridge(X.shape[1] ** 2 / len(y), solver="cholesky")
+        self._model = ridge.fit(X[:, :-1], targets.astype(float), X[:, -1])
         self._fitted = self._predictions(X)
         return self
 
@@ -137,7 +143,7 @@ class _Matching(BaseEstimator):
         return self._y[donor] + self._continuous * self._sd * (predicted[:, 0] - self._fitted[donor, 0])
 
     def _predictions(self, X: Array) -> Array:
-        return self._model.predict((X[:, :-1] - self._centre) / self._scale).reshape(len(X), -1)
+        return self._model.predict(X[:, :-1]).reshape(len(X), -1)
 
 
 def _as_numbers(column: pd.Series, outcome: Array) -> Array:
@@ -147,6 +153,11 @@ def _as_numbers(column: pd.Series, outcome: Array) -> Array:
     codes = pd.factorize(column)[0]
     ranks = pd.Series(outcome[codes >= 0]).groupby(codes[codes >= 0]).mean().rank(method="first")
     return np.r_[ranks, np.nan][codes]
+
+
+def _standardised(columns: Array) -> Array:
+    sd = np.nanstd(columns, axis=0)
+    return (columns - np.nanmean(columns, axis=0)) / np.where(sd > 0, sd, 1)
 
 
 def _curves(values: Array, knots: int) -> Array:

@@ -53,4 +53,8 @@ class ModelFrame:
         kept = np.array([variable not in self.design.variables[column] for column in self.kept], dtype=bool)
         if effects := self.effects:
             kept = np.r_[kept[~effects.absorbed], np.full(len(effects.names), kept[effects.absorbed].all())]
+        if not kept.any():  # learners need a column
+            return with_covariates(
+                self.sample, lambda values: Covariates.from_numbers(np.ones((len(values), 1))), ["1"]
+            )
         return with_covariates(self.sample, lambda values: values.select(kept), list(compress(self.sample.terms, kept)))

@@ -12,9 +12,9 @@ from causalcurve.formula.build import Prepared, Request, parse_for, prepare, pre
 from causalcurve.formula.complete_cases import CompleteCases, require_rows
 from causalcurve.formula.frames import Frame, is_partitioned
 from causalcurve.formula.missing import missing_rows
-from causalcurve.formula.terms import refuse_if_too_large
 
 MOST_COPIES = 1_000  # ten times the most that any guide advises
+MOST_CELLS = 400_000_000  # in all the copies that are made: 3 GB
 
 
 def given_copies(request: Request, frames: Sequence[Any]) -> list[Prepared]:
@@ -30,8 +30,10 @@ def given_copies(request: Request, frames: Sequence[Any]) -> list[Prepared]:
 
 def made_copies(request: Request, data: Any, count: int, seed: int) -> list[Prepared]:
     """Only covariates are imputed. A row that lacks anything else is dropped."""
-    if is_partitioned(data) or isinstance(data, list | tuple):
-        raise CausalCurveError('missing="impute" needs one frame in memory. A list of frames is already imputed.')
+    if isinstance(data, list | tuple):
+        raise CausalCurveError('A list of frames is already imputed, so leave missing="impute" out.')
+    if is_partitioned(data):
+        raise CausalCurveError('missing="impute" needs a frame in memory. Fit on data.compute(), or on a sample.')
     frame = Frame(data)
     parsed = parse_for(request, frame)
     bare = replace(parsed, terms=[])
@@ -42,7 +44,10 @@ def made_copies(request: Request, data: Any, count: int, seed: int) -> list[Prep
     imputed = {name: int(causes[f"{name} missing"].sum()) for name in columns if f"{name} missing" in causes}
     if not imputed:
         return [prepare_frame(request, frame, parsed)]
-    refuse_if_too_large(len(columns), count * cases.size, held=len(columns))
+    if (cells := count * cases.size * len(columns)) > MOST_CELLS:
+        raise CausalCurveError(
+            f"{count} imputed copies would hold {cells:,} values, and the limit is {MOST_CELLS:,}. Lower imputations=."
+        )
     from causalcurve.formula.imputation import imputed_columns  # scikit-learn is slow to load
 
     copies = []

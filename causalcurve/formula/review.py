@@ -2,6 +2,7 @@
 
 import ast
 
+import numpy as np
 import pandas as pd
 
 from causalcurve.formula.columns import is_categorical
@@ -32,4 +33,7 @@ def _read_as_numbers(parsed: Parsed) -> dict[str, set[float]]:
             constants = {node.value for node in nodes if isinstance(node, ast.Constant)}
             for name in aliases.columns_in(code):
                 found.setdefault(name, set()).update(value for value in constants if isinstance(value, int | float))
+    stated = np.ravel(np.array(parsed.overrides.mass_points, dtype=object))
+    for name in set(aliases.columns_in(parsed.dose)) & set(found):
+        found[name].update(value for value in stated if isinstance(value, int | float))
     return found

@@ -8,43 +8,26 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array, at_most_two_values
 from causalcurve.core.family import Binomial, Family, Poisson
-from causalcurve.core.units import Unit, as_floats, as_written, kind_of
+from causalcurve.core.units import Unit, as_floats, kind_of
 from causalcurve.data.rows import Rows
-from causalcurve.errors import CausalCurveError, counted, listing
+from causalcurve.errors import CausalCurveError, counted
 from causalcurve.formula.columns import is_categorical, tidy_column
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.terms import Evaluator
-from causalcurve.formula.text import events, refuse_numbers_as_text
+from causalcurve.formula.text import events
 from causalcurve.options import check_choice
 
 MOST_GROUPS = 20  # more cannot be read in one table or plot
 
 
-def _vector(evaluator: Evaluator, code: str, role: str, value: Any) -> Array:
-    label = evaluator.label(code)
-    if is_categorical(value):
-        levels = pd.Categorical(value).remove_unused_categories().categories
-        if levels.inferred_type not in ("integer", "floating", "mixed-integer-float", "boolean"):
-            refuse_numbers_as_text(label, levels, codes_allowed=False)
-            raise CausalCurveError(
-                f"The {role} {label} must be numeric, but holds {listing([repr(level) for level in levels], 4)}."
-            )
-    numbers = evaluator.numbers(code, as_written(value))
-    if numbers.size != len(numbers):
-        raise CausalCurveError(f"The {role} {label} must be one column, not {numbers.shape[1]}.")
-    # A copy, so that later edits to the frame cannot reach the fit.
-    return numbers.flatten()
-
-
 def read_rows(evaluator: Evaluator, parsed: Parsed, weight: Array, unit: Array, position: Array) -> Rows:
     """Every variable, by its role."""
 
-    def read(role: str, code: str) -> Array:
-        return _vector(evaluator, code, role, evaluator.evaluate(code))
-
-    dose = read("dose", parsed.dose)
+    dose = evaluator.vector(parsed.dose, "dose")
     outcome = outcome_values(evaluator, parsed.outcome) if parsed.outcome else np.zeros(len(dose))
-    roles = {role: np.column_stack([read(role, code) for code in codes]) for role, codes in parsed.roles.items()}
+    roles = {
+        role: np.column_stack([evaluator.vector(code, role) for code in own]) for role, own in parsed.roles.items()
+    }
     return Rows(dose, outcome, evaluator.matrix(parsed.terms), weight, np.ones(len(dose)), unit, position, roles)
 
 
@@ -77,7 +60,7 @@ def outcome_values(evaluator: Evaluator, code: str) -> Array:
         if (meanings := events(levels)) is not None:
             evaluator.learned[code].events = dict(zip(levels, map(float, meanings), strict=True))
     coded = evaluator.learned[code].events
-    return _vector(evaluator, code, "outcome", value.astype(object).map(coded).astype(float) if coded else value)
+    return evaluator.vector(code, "outcome", value.astype(object).map(coded).astype(float) if coded else value)
 
 
 def event(evaluator: Evaluator, code: str, outcome: Array) -> str | None:

@@ -14,7 +14,7 @@ import pandas as pd
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.units import as_floats
+from causalcurve.core.units import as_floats, as_written
 from causalcurve.data.covariates import MOST_ADDED_CELLS, Covariates
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula.columns import complete_column, is_categorical, tidy_column
@@ -110,6 +110,22 @@ class Evaluator:
             f"{self.label(code)} is infinite or undefined in {counted(rows, 'row')}. "
             "Remove those rows, or use a transformation that is defined for them."
         )
+
+    def vector(self, code: str, role: str, value: Any = None) -> Array:
+        """A variable with a role of its own, which must be one column of numbers."""
+        label, value = self.label(code), self.evaluate(code) if value is None else value
+        if is_categorical(value):
+            levels = pd.Categorical(value).remove_unused_categories().categories
+            if levels.inferred_type not in ("integer", "floating", "mixed-integer-float", "boolean"):
+                refuse_numbers_as_text(label, levels, codes_allowed=False)
+                raise CausalCurveError(
+                    f"The {role} {label} must be numeric, but holds {listing([repr(level) for level in levels], 4)}."
+                )
+        numbers = self.numbers(code, as_written(value))
+        if numbers.size != len(numbers):
+            raise CausalCurveError(f"The {role} {label} must be one column, not {numbers.shape[1]}.")
+        # A copy, so that later edits to the frame cannot reach the fit.
+        return numbers.flatten()
 
     def matrix(self, terms: list[Term]) -> Covariates:
         blocks = [[self.block(code) for code in term] for term in terms]

@@ -112,10 +112,10 @@ class Aliases:
         return self.column(name)
 
     def _function(self, name: str) -> str:
-        if name in ROLE_MARKERS:
-            return name
         head, dot, attributes = name.partition(".")
         own = self.scope.get(name)
+        if name == "dose" or (name in ROLE_MARKERS and not callable(own)):
+            return name
         # math's functions take no columns, so `from math import log` must not hide ours.
         if callable(own) and getattr(own, "__module__", None) != math.__name__:
             return self.constant(name, own)

@@ -21,10 +21,10 @@ class DoseBins:
     unexplained: float  # the residual variance of the dose's normal scores
 
     @classmethod
-    def fit(cls, sample: Sample, bins: Array, dose_model: ExpectedDose | None) -> "DoseBins":
+    def fit(cls, sample: Sample, bins: Array, dose_model: ExpectedDose) -> "DoseBins":
         """`bins` holds each row's own, numbered in order from 0. The dose's location and scale stand in for X."""
         rows, doses = sample.rows, sample.doses
-        location, scale = dose_model.location_and_scale(sample) if dose_model else np.zeros((2, len(rows)))
+        location, scale = dose_model.location_and_scale(sample)
         rank = (doses.cumulative - doses.mass / doses.mass.sum() / 2)[np.searchsorted(doses.values, rows.dose)]
         gram = weighted_gram(np.column_stack([np.vander(location, 3), special.ndtri(rank)]), rows.weight / len(rows))
         unexplained = gram[-1, -1] - gram[-1, :-1] @ np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]

@@ -32,10 +32,8 @@ class Representer:
     _roots: dict[float, Array] = field(default_factory=dict)
 
     @classmethod
-    def fit(
-        cls, sample: Sample, doses: Distribution, basis: NaturalSpline, dose_model: ExpectedDose | None
-    ) -> "Representer":
-        """`doses` are those over which the curve is smoothed. With no covariates, there is no `dose_model`."""
+    def fit(cls, sample: Sample, doses: Distribution, basis: NaturalSpline, dose_model: ExpectedDose) -> "Representer":
+        """`doses` are those over which the curve is smoothed."""
         rows = sample.collect(min(MOST_ROWS, MOST_CELLS // (len(sample.terms) + 1)))
         starts = _bin_starts(doses, basis.mass_points, len(rows))
         occupied, bins = np.unique(np.searchsorted(starts, rows.dose, side="right"), return_inverse=True)

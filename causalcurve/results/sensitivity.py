@@ -266,9 +266,7 @@ class Sensitivity(Displayed):
             mean = group.mean(at, 0, intervals=True)
             basis = resolution(doses, mass_points, on_model_scale(at)[0], mean.values, mean.std_error)
             sample, model = group.sample if omitted is None else group.frame.without(omitted), group.fitted.dose_model
-            if not sample.terms:
-                model = None
-            elif model is None:  # the plug-in and MultiGPS have none
+            if model is None:  # the plug-in and MultiGPS have none
                 model = ExpectedDose.fit(
                     sample, Stack(), replace(group.fitted.outcome_model.crossfitting, held_out=True)
                 )
