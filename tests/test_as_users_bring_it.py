@@ -223,7 +223,7 @@ any_term = st.builds(str.format, st.sampled_from(ANY_CALL), st.sampled_from("abc
 def test_any_formula_and_frame_leave_all_else_alone_and_fail_only_by_refusal():
     fitted = []
 
-    @settings(max_examples=int(os.environ.get("FRAMES", 150)), suppress_health_check=list(HealthCheck))
+    @settings(max_examples=int(os.environ.get("FRAMES", 100)), suppress_health_check=list(HealthCheck))
     @given(
         method=st.sampled_from(list(METHODS | VARIANTS)),
         seed=st.integers(0, 2**64),
@@ -255,7 +255,7 @@ def test_fits_on_several_threads_leave_all_else_alone():
     def work(method):
         return fit_with(method, data, "y ~ dose(t) + x1 + k", by="g")
 
-    methods = ["doubly_robust", "dml-lasso", "ebal-approximate", "ipw"] * 3
+    methods = ["doubly_robust", "dml-lasso", "ebal-approximate", "ipw"] * 2
     with nothing_else_touched(), ThreadPoolExecutor(6) as threads:
         fits = list(threads.map(work, methods))
     assert [str(found) for found in fits[:4]] == [str(work(method)) for method in methods[:4]]

@@ -81,11 +81,6 @@ def test_refusals(frame, formula, options, pattern):
         cc.dose_response(formula, split(frame, [700]), **options)
 
 
-def test_what_needs_every_row_says_so(frame):
-    with refused("all the rows in memory"):
-        cc.dose_response(FORMULA, split(frame, [700])).sensitivity()
-
-
 @pytest.mark.parametrize("index", [np.arange(1500), np.arange(1500) % 30])
 def test_a_column_named_index_is_treated_as_in_memory(index):
     data = confounded(1500).assign(index=index)
@@ -156,3 +151,13 @@ def test_a_worker_that_dies_changes_nothing(frame, tmp_path):
         fit = cc.dose_response(FORMULA, dd.from_map(read, range(6), meta=frame.iloc[:0]), "ebal", **ROLES)
         assert_same(fit, cc.dose_response(FORMULA, frame, "ebal", **ROLES), 1e-6)
         assert before - set(client.run(os.getpid).values())
+
+
+def test_sensitivity_is_that_in_memory():
+    data = confounded(900)
+    whole, parts = (
+        cc.dose_response(FORMULA, frame, progress=False).sensitivity(benchmark="x1")
+        for frame in (data, dd.from_pandas(data, 3))
+    )
+    pd.testing.assert_frame_equal(parts.tidy(), whole.tidy(), atol=1e-5)
+    pd.testing.assert_frame_equal(parts.benchmarks(), whole.benchmarks(), atol=1e-5)

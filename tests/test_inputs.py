@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from methods import BASELINES, fit_with
+from methods import BASELINES, NETWORKS, fit_with
 from numpy.testing import assert_allclose
 from support import AT, FORMULA, REAL, confounded, real, refused, told, unwarned
 
@@ -158,8 +158,16 @@ def test_a_long_table_agrees_with_a_short_one(method, data):
     assert_allclose(fit.tidy(many)[columns][: len(AT)], fit.tidy()[columns], atol=3e-3)
 
 
-@each_method
-@pytest.mark.parametrize("name", ["nhefs", *REAL])
+# The networks take seconds a fit, so they get the sets that differ most: small and skewed, weighted, and wide.
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        (name, m)
+        for name in ("nhefs", *REAL)
+        for m in METHODS
+        if m not in NETWORKS or name in ("lottery", "nmes", "ihdp")
+    ],
+)
 def test_real_data(method, name):
     """With its defaults, each method is near the outcome's mean where doses are common, whatever it warns of."""
     (formula, data), options = real(name), ROLES.get(name, {})

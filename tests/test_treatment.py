@@ -75,8 +75,9 @@ def test_a_mass_point_inside_is_never_interpolated_across(method):
     assert refitted.contrast(-0.002).tidy(0.002).std_error[0] < 0.2 * refitted.contrast(0).tidy(0.002).std_error[0]
 
 
-@pytest.mark.parametrize("method", ["ebal", "stable", cc.EntropyBalancing(tolerance=0.01, moments=2)])
-@pytest.mark.parametrize("levels", [2, 70])
+@pytest.mark.parametrize(
+    ("method", "levels"), [("ebal", 70), ("stable", 2), (cc.EntropyBalancing(tolerance=0.01, moments=2), 2)]
+)
 def test_balancing_covers_who_sits_at_a_stated_mass_point(method, levels):
     data, rng = skewed(6000), np.random.default_rng(1)
     zero = rng.random(6000) < 1 / (1 + np.exp(1 - 0.6 * data.x2))

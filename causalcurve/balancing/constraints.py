@@ -53,14 +53,19 @@ class Constraints:
         self.names += [f"{name} at a mass point" for _ in self._mass_points for name in self.names]
         shares = sample.doses.mass[sample.doses.values.searchsorted(self._mass_points)] / sample.doses.mass.sum()
         self._indicator_scale = Scale(shares, np.sqrt(shares * (1 - shares)))
+        if len(shares):  # the dose then counts only among the other rows, so that a tolerance binds there too
+            rest = sample.doses.without(self._mass_points)
+            _, centre, squares = Scale.moments(rest.values, rest.mass)
+            self._dose_scale = Scale(centre, np.sqrt(squares / sample.doses.mass.sum()))
         if self._products:
             scale = Scale.from_chunks(sample.chunks.map(lambda rows: (self._multiply(rows), rows.weight)))
             self._product_scale = Scale(scale.centre, np.where(scale.sd > 1e-10, scale.sd, np.inf))
 
     def __call__(self, rows: Rows) -> Matrix:
         first = self.crossed.start
-        powers = np.vander(self._dose_scale(rows.dose), first, increasing=True)
-        powers[:, self.of_dose[1:]] = self._indicator_scale(rows.dose[:, None] == self._mass_points)
+        at_mass_point = rows.dose[:, None] == self._mass_points
+        powers = np.vander(self._dose_scale(rows.dose) * ~at_mass_point.any(axis=1), first, increasing=True)
+        powers[:, self.of_dose[1:]] = self._indicator_scale(at_mass_point)
         products = self._product_scale(self._multiply(rows)) if self._products else np.empty((len(rows), 0))
         if isinstance(self._linear_scale, SparseScale):
             features = side_by_side(rows.covariates.scaled(self._linear_scale), products)

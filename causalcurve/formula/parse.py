@@ -131,7 +131,7 @@ def _calls(role: str, terms: list[Term], aliases: Aliases) -> list[ast.Call]:
         if len(term) > 1:
             raise CausalCurveError(
                 f"{role}() cannot be in an interaction, as it is in {aliases.label(':'.join(term))}. Give it a term "
-                "of its own: the effect of the dose is already free to vary with the covariates."
+                f"of its own, as in {FORM}: the effect of the dose is already free to vary with the covariates."
             )
         match ast.parse(term[0], mode="eval").body:
             case ast.Call(func=ast.Name(id=name), args=[argument], keywords=keywords) as call if (

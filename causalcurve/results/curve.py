@@ -660,6 +660,8 @@ class Curve(Tabled):
         columns = {"Estimate": to_precision(table.estimate, np.ptp(table.estimate) / 10)}
         shown = labelled_table(self._label, results.sample.meta.dose_label, table, columns, results.by)
         note = f"summary(), tidy() and plot() add intervals, from {results.first.refits} bootstrap refits."
+        if facts.bias_notes(results):
+            note += " They show sampling variability only."
         return Summary(self._estimand.title, self._about() | facts.about_warnings(results.warnings), [shown], [note])
 
     def _coefficients(self) -> pd.DataFrame:
