@@ -79,6 +79,8 @@ def test_codes_stand_for_their_indicators(seed):
     columns, centre, sd = rng.permutation(8)[: rng.integers(9)], rng.integers(2, size=8) * 1.0, 1 + rng.random(8)
     assert_array_equal(covariates[2:].select(columns).dense(), matrix[2:, columns])
     assert_allclose(covariates.total(weight), weight @ matrix)
+    assert_allclose(covariates.times(sd), matrix @ sd)
+    assert_allclose(covariates.scaled(Scale(centre, sd)), Scale(centre, sd)(matrix))
     assert_allclose(covariates.scaled(SparseScale(centre, sd)).toarray(), Scale(centre, sd)(matrix))
     assert_array_equal(covariates.select(np.sort(columns), in_place=True).dense(), matrix[:, np.sort(columns)])
 

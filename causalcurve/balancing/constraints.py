@@ -74,7 +74,7 @@ class Constraints:
         # The same in place, since every pass over large data starts here.
         matrix, last = np.empty((len(rows), self.size), order="F"), first + rows.covariates.width
         matrix[:, :first], matrix[:, last : self.correlations.start] = powers, products
-        np.subtract(rows.covariates.dense(), self._covariate_scale.centre, out=matrix[:, first:last])
+        rows.covariates.centred(self._covariate_scale.centre, out=matrix[:, first:last])
         matrix[:, first:last] *= 1 / self._covariate_scale.sd
         for j, out in zip(self.of_dose, np.hsplit(matrix[:, self.correlations], len(self.of_dose)), strict=True):
             np.multiply(matrix[:, self.crossed], matrix[:, j, None], out=out)
@@ -90,10 +90,13 @@ class Constraints:
 
     def imbalance(self, columns: Matrix, rows: Rows, loadings: Array) -> Array:
         """Each row's part in the imbalance, times `loadings`. Targets are sample means, so it has a part in them."""
-        of_targets = loadings.copy()
+        of_targets = loadings[: self.correlations.start].copy()
         of_targets[self.of_dose] += self.means @ np.array(np.split(loadings[self.correlations], len(self.of_dose)))
-        of_targets[self.correlations] = 0
-        return scale_rows(columns @ loadings, rows.mass) - scale_rows(columns @ of_targets, rows.weight)
+        weighted, targets = columns @ loadings, columns[:, : len(of_targets)] @ of_targets
+        weighted *= rows.balancing[:, None]
+        weighted -= targets
+        weighted *= rows.weight[:, None]
+        return weighted
 
     def _multiply(self, rows: Rows) -> Array:
         values = rows.covariates.dense()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, side_by_side
+from causalcurve.core.arrays import Array
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.errors import warn
@@ -17,8 +17,9 @@ def correlations(sample: Sample) -> Array:
 
     def sums(rows: Rows) -> tuple[Array, ...]:
         dose, weights = sample.dose_scale(rows.dose), np.stack([rows.weight, rows.mass])
-        columns = side_by_side(dose, rows.covariates.scaled(sample.linear_scale))
-        return weights.sum(axis=1)[:, None], weights @ columns, weights @ columns**2, weights * dose @ columns
+        blocks = dose[:, None], rows.covariates.scaled(sample.linear_scale)
+        parts = zip(*((weights @ block, weights @ block**2, weights * dose @ block) for block in blocks), strict=True)
+        return weights.sum(axis=1)[:, None], *map(np.hstack, parts)
 
     total, first, second, crossed = sample.chunks.total(sums)
     mean = first / total

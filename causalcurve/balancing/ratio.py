@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, Matrix, dense, row_products, scale_rows, side_by_side, weighted_gram
+from causalcurve.core.arrays import Array, dense, row_products, scale_rows, side_by_side, weighted_gram
 from causalcurve.core.distribution import Distribution
 from causalcurve.data.linear import LinearDesign
 from causalcurve.data.rows import Rows
@@ -34,21 +34,21 @@ class NormalRatio:
     log_numerator: Callable[[Array], Array] | None = None
     batched = False
 
-    def parts(self, rows: Rows) -> tuple[Matrix, Array, Array]:
-        """The design, then the dose's standardised distance from its regression and from its mean."""
-        design, dose = self.dose_model.design(rows.covariates), self.dose_model.transform(rows.dose)
-        log_sd, mean, log_marginal_sd = self.parameters[-3:]
-        return design, (dose - design @ self.parameters[:-3]) / np.exp(log_sd), (dose - mean) / np.exp(log_marginal_sd)
+    def distances(self, rows: Rows) -> tuple[Array, Array]:
+        """The dose's, standardised: from its regression, and from its mean."""
+        dose, (log_sd, mean, log_marginal_sd) = self.dose_model.transform(rows.dose), self.parameters[-3:]
+        expected = self.dose_model.design.predict(rows.covariates, self.parameters[:-3])
+        return (dose - expected) / np.exp(log_sd), (dose - mean) / np.exp(log_marginal_sd)
 
     def weights(self, rows: Rows) -> Array:
-        _, residual, centred = self.parts(rows)
+        residual, centred = self.distances(rows)
         numerator = -(centred**2) / 2 - self.parameters[-1]
         if self.log_numerator:
             numerator = self.log_numerator(self.dose_model.transform(rows.dose))
         return np.exp(np.minimum(numerator + residual**2 / 2 + self.parameters[-3], 100))
 
     def estimating_equations(self, rows: Rows) -> EstimatingEquations:
-        design, residual, centred = self.parts(rows)
+        design, (residual, centred) = self.dose_model.design(rows.covariates), self.distances(rows)
         weight, (sd, _, marginal_sd) = rows.weight, np.exp(self.parameters[-3:])
         log_gradient = side_by_side(
             scale_rows(design, -residual / sd), 1 - residual**2, centred / marginal_sd, centred**2 - 1
@@ -144,7 +144,7 @@ def balancing_ratio(sample: Sample, design: LinearDesign, transform: Transform) 
 
         def sums(rows: Rows) -> tuple[Array, ...]:
             rows = replace(rows, balancing=ratio.weights(rows))
-            columns, residual, centred = ratio.parts(rows)
+            columns, (residual, centred) = design(rows.covariates), ratio.distances(rows)
             own = np.r_[rows.mass * centred @ columns, rows.weight @ (residual**2 - 1)], rows.mass.sum()
             if not jacobian:
                 return own

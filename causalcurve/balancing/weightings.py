@@ -149,7 +149,7 @@ def _estimating_equations(
 
     return EstimatingEquations(
         equations,
-        lambda values: columns.T @ scale_rows(values, response),
+        lambda values: columns.T @ (values if (response == 1).all() else scale_rows(values, response)),
         lambda: weighted_gram(columns, rows.mass * response) * np.outer(binding, binding),
         lambda inverse: rows.mass * response * row_products(columns, columns @ inverse),
     )

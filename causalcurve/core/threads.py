@@ -49,10 +49,10 @@ def keep_freed_memory() -> None:
 
 def on_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator[Any]:
     """The threads that BLAS was allowed take a part each, which spreads the element-wise work too."""
+    keep_freed_memory()
     if len(parts) < FEWEST_SHARED_PARTS:
         yield from map(function, parts)
         return
-    keep_freed_memory()
     allowed = min((pool["num_threads"] for pool in _select("blas").info()), default=1)
     if allowed == 1:
         yield from map(function, parts)

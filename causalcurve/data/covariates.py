@@ -64,24 +64,39 @@ class Covariates:
         sums[~self.coded] = weight @ self.numbers
         return sums
 
+    def times(self, slopes: Array) -> Array:
+        """Each row's sum of its columns times `slopes`."""
+        return self.numbers @ slopes[~self.coded] + np.r_[slopes, 0][self.codes].sum(axis=1)
+
     def dense(self) -> Array:
         """For a chunk of rows, or for a learner."""
-        if not self.coded.any():
-            return self.numbers
+        return self.centred(np.zeros(self.width)) if self.coded.any() else self.numbers
+
+    def centred(self, centre: Array, out: Array | None = None) -> Array:
+        """The dense columns less `centre`, written in one pass."""
         if len(self) * (levels := int(self.coded.sum())) > MOST_ADDED_CELLS:
             raise CausalCurveError(
                 f"This method needs a column for each of {levels:,} levels in {len(self):,} rows, and the limit is "
                 f"{MOST_ADDED_CELLS:,} cells. Merge rare levels, or use the default method."
             )
-        matrix = np.zeros((len(self), self.width + 1), order="F")
-        matrix[:, np.flatnonzero(~self.coded)] = self.numbers
-        matrix[np.arange(len(self))[:, None], self.codes] = 1
-        return matrix[:, :-1]
+        out = np.empty((len(self), self.width), order="F") if out is None else out
+        edges, taken = np.flatnonzero(np.diff(self.coded)) + 1, 0
+        for start, stop in zip([0, *edges], [*edges, self.width], strict=True):
+            if self.coded[start:stop].any():
+                out[:, start:stop] = 0 - centre[start:stop]
+            else:
+                np.subtract(self.numbers[:, taken : taken + stop - start], centre[start:stop], out=out[:, start:stop])
+                taken += stop - start
+        for codes in self.codes.T:
+            rows = np.flatnonzero(codes >= 0)
+            out[rows, codes[rows]] = 1 - centre[codes[rows]]
+        return out
 
     def scaled(self, scale: Scale) -> Matrix:
         """Sparse under a `SparseScale`, and then straight from the codes."""
         if not isinstance(scale, SparseScale):
-            return scale(self.dense())
+            centred = self.centred(scale.centre)
+            return np.multiply(centred, 1 / scale.sd, out=centred)
         rare = self.coded & (scale.centre == 0)
         others = np.flatnonzero(~rare)
         cells = SparseScale(scale.centre[others], scale.sd[others])(self.select(others).dense())

@@ -42,3 +42,9 @@ class LinearDesign:
 
     def __call__(self, covariates: Covariates) -> Matrix:
         return side_by_side(np.ones(len(covariates)), covariates.select(self.kept).scaled(self.scale[self.kept]))
+
+    def predict(self, covariates: Covariates, coefficients: Array) -> Array:
+        """The design times `coefficients`, without making the design."""
+        slopes = np.zeros(len(self.kept))
+        slopes[self.kept] = coefficients[1:] / self.scale.sd[self.kept]
+        return covariates.times(slopes) + (coefficients[0] - self.scale.centre @ slopes)

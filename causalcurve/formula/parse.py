@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from formulaic import Formula
@@ -78,6 +79,7 @@ def parse(
     return replace(parsed, outcome=outcome and exposure.outcome) if exposure else parsed
 
 
+@lru_cache(maxsize=64)  # parsing is a tenth of a small fit, and imputed copies repeat it
 def _terms(side: str, formula: str) -> list[Term]:
     try:
         terms = Formula(side, _ordering="none")

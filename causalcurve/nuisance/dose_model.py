@@ -93,8 +93,11 @@ class _Linear(DoseDensity):
     coefficients: Array
     log_scale: float
 
+    def location(self, rows: Rows) -> Array:
+        return self.design.predict(rows.covariates, self.coefficients)
+
     def parameters(self, rows: Rows) -> Array:
-        return np.column_stack([self.design(rows.covariates) @ self.coefficients, np.full(len(rows), self.log_scale)])
+        return np.column_stack([self.location(rows), np.full(len(rows), self.log_scale)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,7 +82,7 @@ class BalancingScores:
         if line is None:
             return learned
         return np.column_stack(
-            [learned, line.design(Covariates.from_numbers(covariates)) @ line.coefficients - learned]
+            [learned, line.design.predict(Covariates.from_numbers(covariates), line.coefficients) - learned]
         )
 
     def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:
