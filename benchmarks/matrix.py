@@ -57,7 +57,7 @@ def calls(method, data):
     frame, held = pl.from_pandas(data), {}
 
     def fit(given=data, **options):
-        made = cc.dose_response(FORMULA, given, VARIANTS.get(method, method), progress=False, **options)
+        made = cc.dose_response(FORMULA, given, VARIANTS.get(method, method), progress=False, n_jobs=-1, **options)
         made.tidy(intervals=False)
         return made
 

@@ -97,6 +97,7 @@ WITHIN = {
         f"levels-{method}": lambda method=method: (with_levels(450_000, 1_990), method, {})
         for method in ("doubly_robust", "ebal", "ipw", "gps", "dml")
     },
+    "levels-ebal-shorter": lambda: (with_levels(200_000, 1_990), "ebal", {}),
     "imputed": lambda: (with_holes(200_000, 10), "ebal", {"missing": "impute"}),
     "columns": lambda: (linear_dose(2_000, 19_990), "doubly_robust", {}),
     "dense-constraints": lambda: (linear_dose(50_000, 990), "ebal", {}),

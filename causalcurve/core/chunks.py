@@ -1,8 +1,8 @@
 """Passes over the data, a chunk of rows at a time, so that memory stays flat."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -59,8 +59,12 @@ class Chunks(Generic[T]):
 def add_up(parts: Iterable[Any]) -> Any:
     """None stands for a partition with no rows."""
 
-    def add(total: Any, part: Any) -> Any:
-        return tuple(a + b for a, b in zip(total, part, strict=True)) if isinstance(part, tuple) else total + part
+    def add(operation: Callable[[Any, Any], Any], total: Any, part: Any) -> Any:
+        return tuple(map(operation, total, part)) if isinstance(part, tuple) else operation(total, part)
 
     present = (part for part in parts if part is not None)
-    return reduce(add, present, next(present, None))
+    total = next(present, None)
+    for number, part in enumerate(present):
+        # The first sum is a new array, which the rest can be added into.
+        total = add(operator.iadd if number else operator.add, total, part)
+    return total

@@ -1,8 +1,9 @@
 """Who gets the cores. NumPy, SciPy and scikit-learn each keep a pool of threads, and left alone the pools fight."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import copy_context
 from functools import lru_cache
@@ -59,4 +60,11 @@ def on_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator
         return
     context = copy_context()  # it holds NumPy's error state
     with one_thread("blas"), ThreadPoolExecutor(allowed) as executor:
-        yield from executor.map(lambda part: context.copy().run(function, part), parts)
+        # Results can be large, so only a few may wait for the reader.
+        pending: deque[Future[Any]] = deque()
+        for part in parts:
+            pending.append(executor.submit(context.copy().run, function, part))
+            if len(pending) > 2 * allowed:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -94,5 +94,5 @@ def _joined(parts: Sequence[Any]) -> Any:
     return Covariates.join(parts) if isinstance(parts[0], Covariates) else np.concatenate(parts, axis=-1)
 
 
-def is_drawn(position: Array, share: float) -> Array:
+def is_drawn(position: Array, share: float | Array) -> Array:
     return keyed.uniform(position, 0) < share

@@ -6,7 +6,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.data.linear import LinearDesign
-from causalcurve.data.rows import Rows
+from causalcurve.data.rows import Rows, is_drawn
 from causalcurve.data.sample import Sample
 from causalcurve.nuisance.dose_model import DoseModel, Normal
 
@@ -44,12 +44,16 @@ class Support:
 
         subsample = sample.collect(min(SCORE_ROWS, SCORE_CELLS // (len(sample.terms) + 1)))
         score = (dose_model or _screened(replace(sample, rows=subsample))).location
+        # Where rows crowd, some of them show the range of the scores. Elsewhere all are scored.
+        crowd = np.bincount(np.searchsorted(edges, sample.doses.values), sample.doses.mass, len(nodes))
+        scored = SCORE_ROWS / np.clip(crowd * len(nodes) / 2, 1, len(sample))
 
         def sums(rows: Rows) -> Array:
             node, extremes = np.searchsorted(edges, rows.dose), np.full((2, len(nodes)), -np.inf)
-            scores = score(rows)
-            np.maximum.at(extremes[0], node, -scores)
-            np.maximum.at(extremes[1], node, scores)
+            if (drawn := is_drawn(rows.position, scored[node])).any():
+                scores = score(rows if drawn.all() else rows[drawn])
+                np.maximum.at(extremes[0], node[drawn], -scores)
+                np.maximum.at(extremes[1], node[drawn], scores)
             return np.vstack([*(np.bincount(node, rows.mass**power, len(nodes)) for power in range(3)), extremes])
 
         parts = np.array(sample.chunks.collect(sums))
