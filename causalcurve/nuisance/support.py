@@ -48,18 +48,20 @@ class Support:
         crowd = np.bincount(np.searchsorted(edges, sample.doses.values), sample.doses.mass, len(nodes))
         scored = SCORE_ROWS / np.clip(crowd * len(nodes) / 2, 1, len(sample))
 
-        def sums(rows: Rows) -> Array:
-            node, extremes = np.searchsorted(edges, rows.dose), np.full((2, len(nodes)), -np.inf)
-            if (drawn := is_drawn(rows.position, scored[node])).any():
-                scores = score(rows if drawn.all() else rows[drawn])
-                np.maximum.at(extremes[0], node[drawn], -scores)
-                np.maximum.at(extremes[1], node[drawn], scores)
-            return np.vstack([*(np.bincount(node, rows.mass**power, len(nodes)) for power in range(3)), extremes])
+        def sums(rows: Rows) -> tuple[Array, Rows]:
+            node = np.searchsorted(edges, rows.dose)
+            drawn = is_drawn(rows.position, scored[node])
+            counts = np.array([np.bincount(node, weight, len(nodes)) for weight in (None, rows.mass, rows.mass**2)])
+            return counts, rows if drawn.all() else rows[drawn]
 
-        parts = np.array(sample.chunks.collect(sums))
-        rows, mass, squares = parts[:, :3].sum(axis=0) @ window
-        below, above = np.where(window, parts[:, 3:].max(axis=0)[:, None], -np.inf).max(axis=-1)
-        scores = score(subsample)
+        counts, drawn = zip(*sample.chunks.collect(sums), strict=True)
+        rows, mass, squares = np.sum(counts, axis=0) @ window
+        some, extremes = Rows.join(drawn) if len(drawn) > 1 else drawn[0], np.full((2, len(nodes)), -np.inf)
+        node, scores = np.searchsorted(edges, some.dose), score(some)
+        np.maximum.at(extremes[0], node, -scores)
+        np.maximum.at(extremes[1], node, scores)
+        below, above = np.where(window, extremes[:, None], -np.inf).max(axis=-1)
+        scores = scores if len(subsample) == len(sample) else score(subsample)
         order = np.argsort(scores)
         scores, cumulative = scores[order], np.r_[0, np.cumsum(subsample.weight[order])] / subsample.weight.sum()
         slack = 1e-9 * np.ptp(scores)
