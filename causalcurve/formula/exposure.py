@@ -65,11 +65,8 @@ def read_exposure(outcome: str | None, offsets: list[str], aliases: Aliases) -> 
                 wins = aliases.label(successes)
                 warn(f"{name} is taken for the failures. If it is the trials, write cbind({wins}, {name} - {wins}).")
             trials = failures.removesuffix(f" - {successes}")
-            trials = (
-                ast.unparse(ast.parse(f"({successes}) + ({failures})"))
-                if trials == failures or not aliases.columns_in(trials)
-                else trials
-            )
+            if trials == failures or not aliases.columns_in(trials):
+                trials = ast.unparse(ast.parse(f"({successes}) + ({failures})"))
             return Exposure(successes, trials, "binomial")
     if not offsets:
         return None

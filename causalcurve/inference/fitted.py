@@ -17,7 +17,7 @@ from causalcurve.data.transform import Transform
 # Doses and a derivative order (0 or 1) in; one curve, or a row for each of several, out.
 CurveFunction = Callable[[Array, int], Array]
 # Covariate rows, as the sample holds them, and doses in; each row's mean outcome at each dose out.
-OutcomeModel = Callable[[Array, Array], Array]
+Predictor = Callable[[Array, Array], Array]
 
 MOST_READ = 500  # doses; between so many, a line is as good as the curve
 MOST_PREDICTED = 100  # where a learner predicts every row afresh at each dose
@@ -58,7 +58,7 @@ class FittedCurve:
     weighted: Sample | None = None  # the sample with the method's balancing weights
     facts: dict[str, str] = field(default_factory=dict)  # lines for the summary
     sampling_only: bool = False  # the intervals cannot cover the method's bias
-    model: OutcomeModel | None = None
+    predict: Predictor | None = None
     outcome_model: Any = None  # a `CrossFit`, where a learner gave one
     dose_model: Any = None  # the `DoseModel`, where there is one
     balance: Callable[[], pd.DataFrame] | None = None  # the method's own check, where it has no weights

@@ -148,7 +148,7 @@ class ColangeloLee(Method, name="dml"):
             df_resid=sample.df_resid(1),
             mass_points=score.mass_points,
             sampling_only=self.residuals == "target" or not self.guard,
-            model=outcome.average,
+            predict=outcome.average,
             outcome_model=outcome,
             dose_model=score.dose_model,
             facts=facts,

@@ -79,7 +79,7 @@ class PlugIn(Method, name="plugin"):
             df_resid=sample.df_resid(1),
             mass_points=sample.treatment.mass_points if isinstance(as_learner(self.learner), Stack) else np.empty(0),
             sampling_only=True,
-            model=outcome.average,
+            predict=outcome.average,
             outcome_model=outcome,
             facts={"Outcome model": outcome.describe(self.learner)},
         )

@@ -98,7 +98,7 @@ def fit(
         weighted=sample.assign(balancing=lambda rows: learned[rows.position]) if recipe.setting or weighting else None,
         facts={name: text for name, text in facts.items() if text},
         sampling_only=True,
-        model=ensemble,
+        predict=ensemble,
         history=history,
     )
 

@@ -119,7 +119,7 @@ class Comparison(Displayed):
         if len(averages) == len(curves):
             for own, average in zip(parts.values(), averages, strict=True):
                 own.append(average)
-            notes.append(f"{self._in_each([facts.averaged_over(results) for results in found])}.")
+            notes.append(f"{facts.AVERAGED} {self._in_each(list(map(facts.averaged_range, found)))}.")
         if partial := [name for name, curve in curves.items() if facts.bias_notes(curve._results)]:
             notes.append(f"For {listing(partial)}, they show sampling variability only, and not the method's bias.")
         notes += facts.thin_notes(pd.concat(own[0] for own in parts.values()))

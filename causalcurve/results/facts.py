@@ -15,6 +15,7 @@ from causalcurve.results.diagnostics import population
 from causalcurve.results.group import Group
 from causalcurve.results.results import Results
 
+AVERAGED = "Average over the observed doses"
 NOTABLE_SHIFT = 0.01  # in standard deviations; less would print as 0.00
 
 
@@ -70,7 +71,7 @@ def about_weights(group: Group) -> dict[str, str]:
     if weighted.terms:
         before, after = np.abs(correlations(weighted)).max(axis=1)
         lines["Balance"] = f"largest correlation with the dose {before:.3f} before weighting, {after:.3f} after"
-        if group.fitted.model:
+        if group.fitted.predict:
             lines["Balance"] += "; the outcome model adjusts for the rest"
     return lines
 
@@ -128,11 +129,15 @@ def about_warnings(warnings: Sequence[str]) -> dict[str, str]:
 
 
 def averaged_over(results: Results) -> str:
+    return f"{AVERAGED} {averaged_range(results)}"
+
+
+def averaged_range(results: Results) -> str:
     def about(group: Group) -> dict[str, str]:
         ends = group.averaging_range()
         return {"": "from " + " to ".join(near(end, np.ptp(ends), results.unit) for end in ends)}
 
-    return f"Average over the observed doses {in_each(results, about)['']}"
+    return in_each(results, about)[""]
 
 
 def inference_name(results: Results) -> str:

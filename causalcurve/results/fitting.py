@@ -29,7 +29,7 @@ def fit_groups(
             frame = frame.with_effects_absorbed() if method.absorbs_effects(frame.sample) else frame
             group = Group(frame, (method if frame.sample.terms else plain).fit(frame.sample, run), run)
             _require_stated_mass_points(group, method)
-        if group.fitted.model and not frame.sample.rows.in_memory:
+        if group.fitted.predict and not frame.sample.rows.in_memory:
             _ = group.extent  # now, so that predictions never need the frame
         return group
 

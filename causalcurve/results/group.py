@@ -103,7 +103,7 @@ class Group:
     @property
     def population(self) -> Sample | None:
         """The weighted rows that the curve is an average over. An outcome model averages over all rows alike."""
-        return None if self.fitted.model else self.fitted.weighted
+        return None if self.fitted.predict else self.fitted.weighted
 
     def averaging_range(self, over: Range | None = None) -> Range:
         """By default, that of the grid which this group would have alone."""

@@ -69,7 +69,7 @@ def _warn_if_outside(outside: Array, index: pd.Index, marking: str) -> list[int]
 
 
 def _blocks(results: Results, frame: Frame, doses: Array) -> Iterator[Block]:
-    if results.first.fitted.model is None:
+    if results.first.fitted.predict is None:
         raise CausalCurveError(
             f"{results.method} has no model of each row's outcome, so it cannot predict for a row. "
             'Fit again with method="doubly_robust".'
@@ -85,13 +85,13 @@ def _copy_blocks(results: Results, groups: Mapping[Any, Group], frame: Frame, do
     size = max(BLOCK_CELLS // max(len(doses), len(results.first.frame.design.names)), 1)
     for number, (label, group) in enumerate(groups.items()):
         members, sample = np.flatnonzero(numbers == number), group.sample
-        if group.fitted.model is None:
+        if group.fitted.predict is None:
             raise CausalCurveError(f"No covariate varies where {results.by} is {label}, so that group cannot predict.")
         for start in range(0, len(members), size):
             rows = members[start : start + size]
             with in_group(results.by, label):
                 covariates = group.frame.covariates(matrix[rows]).dense()
-                block = group.fitted.model(covariates, sample.treatment.on_model_scale(doses)[0])
+                block = group.fitted.predict(covariates, sample.treatment.on_model_scale(doses)[0])
             block = np.clip(block, sample.family.low, sample.family.high)
             yield positions[rows], block, group.extent.outside(covariates)
 
