@@ -66,7 +66,7 @@ def score(seed, args):
     fit = cc.dose_response(FORMULA, data, args.method, grid=GRID, progress=False)
     shares = 1 - mean_square_weight(GRID, SEEN**2) / mean_square_weight(GRID, SEEN**2 + HIDDEN**2)
     curve = pd.concat(fit.sensitivity(OUTCOME_SHARE, share).tidy(t) for t, share in zip(GRID, shares, strict=True))
-    slope = fit.sensitivity(OUTCOME_SHARE, dose_r2=HIDDEN**2 / (1 + HIDDEN**2)).average_slope()
+    slope = fit.sensitivity(OUTCOME_SHARE, dose_r2=HIDDEN**2 / (1 + HIDDEN**2)).average_slope(over=(-1.5, 1.5))
     truths = {"curve": np.sin(GRID), "average slope": np.cos(data.t[data.t.abs() <= 1.5]).mean()}
 
     def holds(table, kind, truth):
@@ -74,7 +74,7 @@ def score(seed, args):
 
     result = {}
     for (name, truth), plain, bounded in zip(
-        truths.items(), (fit.tidy(), fit.average_slope()), (curve, slope), strict=True
+        truths.items(), (fit.tidy(), fit.average_slope(over=(-1.5, 1.5))), (curve, slope), strict=True
     ):
         result[f"{name}: the fit's own intervals"] = holds(plain, "conf", truth)
         result[f"{name}: bounds"] = holds(bounded, "bound", truth)
