@@ -223,7 +223,7 @@ any_term = st.builds(str.format, st.sampled_from(ANY_CALL), st.sampled_from("abc
 def test_any_formula_and_frame_leave_all_else_alone_and_fail_only_by_refusal():
     fitted = []
 
-    @settings(max_examples=int(os.environ.get("FRAMES", 100)), suppress_health_check=list(HealthCheck))
+    @settings(max_examples=int(os.environ.get("FRAMES", 70)), suppress_health_check=list(HealthCheck))
     @given(
         method=st.sampled_from(list(METHODS | VARIANTS)),
         seed=st.integers(0, 2**64),

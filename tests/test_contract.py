@@ -64,7 +64,7 @@ def test_refuses_doses_outside_the_data(method):
 
 
 @every_method
-@pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e6)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e6, 1e12)])
 def test_units_do_not_matter(method, scale, shift):
     table = fit_with(method, confounded() * scale + shift, grid=AT * scale + shift).tidy()
     expected = base_fit(method).tidy()

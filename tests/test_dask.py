@@ -156,7 +156,7 @@ def test_a_worker_that_dies_changes_nothing(frame, tmp_path):
 def test_sensitivity_is_that_in_memory():
     data = confounded(900)
     whole, parts = (
-        cc.dose_response(FORMULA, frame, progress=False).sensitivity(benchmark="x1")
+        cc.dose_response("y ~ dose(t) + x1 + x2", frame, progress=False).sensitivity(benchmark="x1")
         for frame in (data, dd.from_pandas(data, 3))
     )
     pd.testing.assert_frame_equal(parts.tidy(), whole.tidy(), atol=1e-5)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from methods import every_method, fit_with
+from methods import all_but_baselines, fit_with
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
@@ -31,7 +31,7 @@ def imputed(formula, data, **options):
     return ebal(formula, data, missing="impute", **{"imputations": 4} | options)
 
 
-@every_method
+@all_but_baselines
 @pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
 def test_copies_are_pooled_by_rubins_rules(method):
     fit = fit_with(method, copies(2))

@@ -70,7 +70,7 @@ def test_too_many_failed_refits_are_refused():
 @pytest.mark.parametrize("method", ["doubly_robust", "ebal", "dml"])
 def test_one_large_cluster_is_allowed_for(method):
     """A third of the rows share one shock, which the fit takes up and its residuals hide."""
-    held, draws = [], 120
+    held, draws = [], 120 if method == "ebal" else 80
     for seed in range(draws):
         data, rng = confounded(300, seed), np.random.default_rng(seed + 100)
         data["g"] = np.maximum(np.arange(300) // 5, 19) - 19

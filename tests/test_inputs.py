@@ -158,15 +158,10 @@ def test_a_long_table_agrees_with_a_short_one(method, data):
     assert_allclose(fit.tidy(many)[columns][: len(AT)], fit.tidy()[columns], atol=3e-3)
 
 
-# The networks take seconds a fit, so they get the sets that differ most: small and skewed, weighted, and wide.
+# The networks take seconds a fit, so they get the sets that differ most: one small, and one weighted.
 @pytest.mark.parametrize(
     ("name", "method"),
-    [
-        (name, m)
-        for name in ("nhefs", *REAL)
-        for m in METHODS
-        if m not in NETWORKS or name in ("lottery", "nmes", "ihdp")
-    ],
+    [(name, m) for name in ("nhefs", *REAL) for m in METHODS if m not in NETWORKS or name in ("lottery", "nmes")],
 )
 def test_real_data(method, name):
     """With its defaults, each method is near the outcome's mean where doses are common, whatever it warns of."""

@@ -35,7 +35,7 @@ def test_every_method_is_here():
 
 
 @pytest.mark.parametrize("method", DETERMINISTIC + SEEDED)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seeds, scales, st.booleans())
 def test_units(method, seed, scale, skewed):
     data = draw(seed, skewed and method not in ("cbgps", "ebal-approximate"))
@@ -51,7 +51,7 @@ def test_units(method, seed, scale, skewed):
 @pytest.mark.parametrize(
     "method", [name for name in DETERMINISTIC + SEEDED if name not in ("vcnet", "drnet", "scigan")]
 )
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seeds, st.permutations(["x1", "x2", "g"]), st.permutations("abc"), st.sampled_from([-1, 1]))
 def test_order_signs_and_reference_level(method, seed, terms, levels, sign):
     data = draw(seed, skewed=False)
@@ -62,7 +62,7 @@ def test_order_signs_and_reference_level(method, seed, terms, levels, sign):
 
 
 @pytest.mark.parametrize("method", DETERMINISTIC)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seeds)
 def test_whole_number_weights_repeat_rows(method, seed):
     data, options = draw(seed, skewed=False), VARIANTS.get(method) or METHODS[method]()

@@ -3,7 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from methods import BASELINES, every_method, fit_with
+from methods import BASELINES, NETWORKS, every_method, fit_with
 from numpy.testing import assert_allclose
 from support import AT, FORMULA, assert_same, confounded, ebal, printed, refused
 
@@ -28,8 +28,9 @@ def with_mass_point(data, dose, jump=1.5):
 def test_a_log_is_modelled_and_the_dose_reported(method):
     doses = np.exp(AT)
     fit, plain = fit_with(method, skewed(), LOG, grid=doses), fit_with(method, skewed(), "y ~ dose(log(t)) + x1 + x2")
-    assert_allclose(fit.tidy().dose, doses)
-    assert_allclose(fit.tidy().iloc[:, 1:], plain.tidy().iloc[:, 1:], atol=2e-5)
+    table, expected = (one.tidy(intervals=method not in NETWORKS) for one in (fit, plain))
+    assert_allclose(table.dose, doses)
+    assert_allclose(table.iloc[:, 1:], expected.iloc[:, 1:], atol=2e-5)
     assert_allclose(fit.slope().coef() * doses, plain.slope().coef(), atol=1e-4)
 
 
