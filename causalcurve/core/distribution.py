@@ -10,6 +10,7 @@ from causalcurve.core.arrays import Array
 
 FEW_VALUES = 15  # with no more, a variable is read at its own values only
 SKEWED = 0.3  # Kelly's skewness
+CLOSEST_KNOTS = 0.4  # of the gap that even spacing over the central values would give
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,21 @@ class Distribution:
     def skewed(self) -> bool:
         low, middle, high = self.quantile([0.1, 0.5, 0.9])
         return abs(high + low - 2 * middle) > SKEWED * (high - low) and not self.few
+
+    def log_origin(self, low: float, high: float) -> tuple[float, float]:
+        """For a logarithm that undoes the skew of values from `low` to `high`: its origin, and their side of that."""
+        lower, middle, upper = self.quantile([0.1, 0.5, 0.9])
+        side = np.sign(upper + lower - 2 * middle)
+        edge = low if side > 0 else high
+        # The origin that makes the deciles symmetric about the median, if it lies clear of every value.
+        origin = middle - (middle - lower) * (upper - middle) / (upper + lower - 2 * middle)
+        return edge - side * max(side * (edge - origin), 0.01 * (upper - lower)), side
+
+    def unskewed(self, values: Array) -> Array:
+        if not self.skewed:
+            return values
+        origin, side = self.log_origin(self.low, self.high)
+        return side * np.log(side * (values - origin))
 
     @cached_property
     def cumulative(self) -> Array:
@@ -84,3 +100,13 @@ class Distribution:
         knots = self.distinct_quantiles(0.3 * even + 0.35 * (1 - np.cos(np.pi * even)))
         knots = knots[np.diff(knots, prepend=-np.inf) > 1e-9 * np.ptp(knots)]
         return knots if len(knots) > 2 else np.linspace(self.low, self.high, 3)
+
+    def spaced_knots(self, count: int) -> Array:
+        """Never so close that a curve could follow the tiny variation inside a clump of values."""
+        knots = self.knots(count)
+        places = self.unskewed(knots)
+        gap, kept = CLOSEST_KNOTS * np.ptp(self.unskewed(self.quantile([0.05, 0.95]))) / count, [0]
+        for number in range(1, len(knots) - 1):
+            if min(places[number] - places[kept[-1]], places[-1] - places[number]) > gap:
+                kept.append(number)
+        return knots[[*kept, -1]] if len(kept) > 1 else np.linspace(self.low, self.high, 3)

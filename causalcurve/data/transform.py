@@ -43,13 +43,7 @@ class Transform:
         outlying = not rest.few and 0 < (OUTLYING * (high - low) / DECILES_APART) ** 2 < variance
         if not rest.skewed and not outlying:
             return cls()
-        first: Function = unchanged
-        if rest.skewed:
-            side = np.sign(high + low - 2 * middle)
-            edge = doses.low if side > 0 else doses.high
-            # The origin that makes the deciles symmetric about the median, if it lies clear of every dose.
-            origin = middle - (middle - low) * (high - middle) / (high + low - 2 * middle)
-            first = partial(_shifted_log, edge - side * max(side * (edge - origin), 0.01 * (high - low)), side)
+        first: Function = partial(_shifted_log, *rest.log_origin(doses.low, doses.high)) if rest.skewed else unchanged
         low, middle, high = first(deciles)[0]
         name = "shifted log dose" if rest.skewed else "dose with outliers drawn in"
         return cls(name, partial(_fenced, first, middle, (high - low) / DECILES_APART))

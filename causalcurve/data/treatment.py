@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.basis import SplineBasis
 from causalcurve.core.distribution import Distribution
+from causalcurve.core.dose_basis import DoseBasis
 from causalcurve.core.scale import Scale
 from causalcurve.core.splines import knot_count
 from causalcurve.data.transform import Transform
@@ -18,6 +18,8 @@ GRID_POINTS = 50  # enough for a smooth plot
 GRID_TAIL = 0.05  # at each end, where few rows lie
 MASS_POINT_SHARE = 0.05  # of the weight; a level of its own for fewer rows would be mostly noise
 OVER_NEIGHBOURS = 3  # times the weight of the doses beside it, which the ends of a discrete dose do not reach
+HEAPED = 1.5  # times the rows at the doses beside it, which the mode of a smooth distribution does not reach
+MOST_HEAPS = 40  # a level for the rest would rest on under a fortieth of the rows
 
 
 @dataclass(frozen=True)
@@ -97,11 +99,20 @@ class Treatment:
 
     def knots(self, mass_points: Array, share: float = 1) -> Array:
         """For a penalised spline or, with a `share` of them, for one that is not."""
-        return self.reference.without(mass_points).knots(int(share * knot_count(self.size)))
+        return self.reference.without(mass_points).spaced_knots(int(share * knot_count(self.size)))
 
     @cached_property
-    def basis(self) -> SplineBasis:
-        return SplineBasis(self.reference, knot_count(self.size), self.mass_points)
+    def basis(self) -> DoseBasis:
+        return DoseBasis(self.reference, knot_count(self.size), self.mass_points)
+
+    def heaps(self, dose: Array) -> Array:
+        """Other doses at which these rows are far more than at those beside them, the largest first."""
+        values, counts = np.unique(dose, return_counts=True)
+        padded = np.pad(counts, 1, mode="reflect")
+        beside = (padded[2:] + padded[:-2]) / 2
+        z = (counts - HEAPED * beside) / np.sqrt(counts + HEAPED**2 * beside / 2)
+        found = (z > 2) & ~np.isin(values, self.mass_points) & (self.overrides.mass_points is None) & (len(values) > 4)
+        return values[found][np.argsort(-counts[found], kind="stable")[:MOST_HEAPS]]
 
     @cached_property
     def grid(self) -> Array:

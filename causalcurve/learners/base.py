@@ -9,10 +9,13 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
+from causalcurve.core.dose_basis import Break
 from causalcurve.core.family import Family
 from causalcurve.core.scale import Scale
 from causalcurve.data.rows import is_drawn
 from causalcurve.options import Options
+from causalcurve.regression.kernel import Coordinates
+from causalcurve.regression.neighbours import Pattern
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Training:
     family: Family = field(default_factory=Family)
     seed: int = 0
     mass_points: Array = field(default_factory=lambda: np.empty(0))
+    heaps: Array = field(default_factory=lambda: np.empty(0))  # doses that may have a level of their own
 
     def __len__(self) -> int:
         return len(self.target)
@@ -72,6 +76,19 @@ class Model(ABC):
         """The fit to all rows, where one that left out a fold came with it."""
         return None
 
+    @property
+    def breaks(self) -> Sequence[Break]:
+        """The jumps and kinks that it found in the dose."""
+        return ()
+
+    def importance(self, covariates: int) -> Array:
+        """How much each matters, where the model can tell."""
+        return np.zeros(covariates)
+
+    def kernels(self) -> list[Coordinates]:
+        """Where it measures how alike rows are."""
+        return []
+
     def choices(self) -> list[str]:
         """What the learner decided that a summary should mention."""
         return []
@@ -97,4 +114,8 @@ class Learner(Options, ABC):
         for fold in range(training.folds):
             models.append(self.fit(training[training.fold != fold]))
             tick()
+        return models
+
+    def grow(self, models: Sequence[Model], training: Training, patterns: Sequence[Pattern]) -> Sequence[Model]:
+        """The models that `training` gave, with more room in the patterns' columns, if the learner can give it."""
         return models

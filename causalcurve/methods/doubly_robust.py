@@ -15,16 +15,18 @@ import numpy as np
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
 from causalcurve.data.sample import Sample
-from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling
+from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling, Stacked
 from causalcurve.inference.influence import influence_root
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import Stack, as_learner
 from causalcurve.methods.base import Method, Run
+from causalcurve.nuisance.audit import Audit
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
+from causalcurve.nuisance.growth import audited
 from causalcurve.nuisance.learned_dose import ExpectedDose
-from causalcurve.nuisance.scores import BalancingScores, ScoredBlock
+from causalcurve.nuisance.scores import PROGNOSTIC, BalancingScores, ScoredBlock
 from causalcurve.options import check_whole
-from causalcurve.regression.tensor import BasisCurve, TensorRegression
+from causalcurve.regression.tensor import BasisCurve, BreakDoubt, TensorRegression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +84,7 @@ class DoublyRobust(Method, name="doubly_robust"):
 
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
         nuisance, blocks = self.fit_nuisance(sample, run)
-        mu, basis = mean_score(sample, blocks, nuisance.riesz), sample.treatment.basis
+        mu, basis = mean_score(sample, blocks, nuisance.riesz), nuisance.scores.dose
 
         # Intervals rest on the weights that g and the correction apply between them; tests, on those with no penalty.
         riesz, joint = nuisance.riesz.leverage_corrected(sample, blocks), joint_riesz(nuisance.riesz, blocks)
@@ -99,10 +101,13 @@ class DoublyRobust(Method, name="doubly_robust"):
         root, test_root = np.hsplit(influence_root(sample, blocks, influence), 2)
         df_resid = sample.df_resid(for_intervals.glm.edf)
         tested = BasisCurve(basis, mu + for_tests.average - riesz.average), BasisCurve(basis, test_root)
+        nuisance.audit.warn_if_failed()
         return FittedCurve(
             curve=BasisCurve(basis, mu),
             influence=BasisCurve(basis, root),
-            bias=BasisCurve(basis, for_intervals.bias_root()),
+            bias=Stacked(
+                [BasisCurve(basis, for_intervals.bias_root()), BreakDoubt(BasisCurve(basis, mu)), nuisance.audit]
+            ),
             unpenalised=partial(FittedCurve, *tested, df_resid=df_resid),
             refit=partial(refit_each, partial(self._curve, Run(run.seed))),
             resampling=Resampling(batch=2),
@@ -113,7 +118,7 @@ class DoublyRobust(Method, name="doubly_robust"):
             predict=nuisance.individual_curves,
             outcome_model=nuisance.outcome,
             dose_model=nuisance.dose,
-            facts={"Outcome model": nuisance.outcome.describe(self.learner)},
+            facts={"Outcome model": nuisance.outcome.describe(self.learner), "Audit": nuisance.audit.describe()},
         )
 
     def fit_nuisance(self, sample: Sample, run: Run) -> tuple["Nuisance", Chunks[ScoredBlock]]:
@@ -121,19 +126,21 @@ class DoublyRobust(Method, name="doubly_robust"):
         training = replace(sample, rows=sample.collect(learner.most_rows))  # read once, for both models
         outcome = crossfitting.fit_outcome(training, learner, run.progress)
         dose = ExpectedDose.fit(training, Stack(), crossfitting)
+        outcome, dose, audit = audited(training, outcome, dose)
         scores = BalancingScores(sample, outcome, dose)
         blocks = scores.blocks(sample)
-        return Nuisance(outcome, dose, scores, fit_riesz(sample, scores, blocks)), blocks
+        return Nuisance(outcome, dose, audit, scores, fit_riesz(sample, scores, blocks)), blocks
 
     def _curve(self, run: Run, sample: Sample) -> CurveFunction:
         nuisance, blocks = self.fit_nuisance(sample, run)
-        return BasisCurve(sample.treatment.basis, mean_score(sample, blocks, nuisance.riesz))
+        return BasisCurve(nuisance.scores.dose, mean_score(sample, blocks, nuisance.riesz))
 
 
 @dataclass(frozen=True, eq=False)
 class Nuisance:
     outcome: CrossFit
     dose: ExpectedDose
+    audit: Audit
     scores: BalancingScores
     riesz: TensorRegression
 
@@ -153,9 +160,11 @@ def mean_score(sample: Sample, blocks: Chunks[ScoredBlock], riesz: TensorRegress
 def fit_riesz(sample: Sample, scores: BalancingScores, blocks: Chunks[ScoredBlock]) -> TensorRegression:
     """The weights that minimise mean alpha² + d'Vd, for their imbalance d and a prior variance V.
 
-    They are those of a ridge regression of g's residuals on the dose and the scores, which also learns V.
+    They are those of a ridge regression of g's residuals on the dose and the scores, which also learns V. It has no
+    line in g itself. One would predict better, by shrinking g's noise towards the expected dose; but the bias would
+    then be of the size of the models' errors, and no longer of their product.
     """
-    return TensorRegression.fit(sample, scores.basis, blocks).shrunk()
+    return TensorRegression.fit(sample, scores.basis, blocks).shrunk().without_lines(PROGNOSTIC)
 
 
 def joint_riesz(riesz: TensorRegression, blocks: Chunks[ScoredBlock]) -> TensorRegression:

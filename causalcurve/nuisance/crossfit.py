@@ -13,6 +13,7 @@ from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.progress import progress_bar
+from causalcurve.regression.neighbours import Pattern
 
 INNER_FOLDS = 5  # for a learner's own tuning, where there is no cross-fitting
 
@@ -37,13 +38,14 @@ class CrossFitting:
         """Of the outcome."""
         rows = sample.collect(learner.most_rows)
         columns = rows.dose, rows.covariates.dense(), rows.outcome, rows.weight, rows.unit
-        return Training(*columns, self.folds[rows.unit], sample.family, self.folds.seed, sample.treatment.mass_points)
+        levels = sample.treatment.mass_points, sample.treatment.heaps(rows.dose)
+        return Training(*columns, self.folds[rows.unit], sample.family, self.folds.seed, *levels)
 
     def fit(self, learner: Learner, training: Training, progress: bool = False) -> "CrossFit":
         if not self.held_out:
-            return CrossFit(learner, self, [learner.fit(training)])
+            return CrossFit(learner, self, [learner.fit(training)], training.heaps)
         with progress_bar(training.folds, "Cross-fitting", progress) as bar:
-            return CrossFit(learner, self, learner.cross_fit(training, bar.update))
+            return CrossFit(learner, self, learner.cross_fit(training, bar.update), training.heaps)
 
     def fit_outcome(self, sample: Sample, learner: Learner, progress: bool = False) -> "CrossFit":
         """g(t, x) = E[Y | t, x]."""
@@ -55,6 +57,7 @@ class CrossFit:
     learner: Learner
     crossfitting: CrossFitting
     models: Sequence[Model]
+    heaps: Array
 
     @property
     def smooth(self) -> bool:
@@ -65,6 +68,9 @@ class CrossFit:
         name = learner if isinstance(learner, str) else type(learner).__name__
         folds = [f"cross-fitted in {len(self.models)} folds"] if self.crossfitting.held_out else []
         return ", ".join([name, *self.models[0].choices(), *folds])
+
+    def grown(self, training: Training, patterns: Sequence[Pattern]) -> "CrossFit":
+        return replace(self, models=self.learner.grow(self.models, training, patterns))
 
     def predict(self, rows: Rows, *, with_dose: bool = True) -> Array:
         return self.each(

@@ -1,5 +1,6 @@
 """The dose model that a learner gives, on a method's own folds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +12,10 @@ from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
 from causalcurve.inference.influence import EstimatingEquations
-from causalcurve.learners.base import Learner
+from causalcurve.learners.base import Learner, Training
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.nuisance.dose_model import DoseDensity, DoseModel, regression_equations
+from causalcurve.regression.neighbours import Pattern
 
 DENSITY_NODES = 2048  # many to a bandwidth, so that interpolating between them adds no error
 LEAST_SCALE = 0.2  # of the typical one; a scale near zero would give a row a spike for a density
@@ -21,34 +23,71 @@ LEAST_SCALE = 0.2  # of the typical one; a scale near zero would give a row a sp
 
 @dataclass(frozen=True, eq=False)
 class ExpectedDose(DoseModel):
-    """E[T | X], for the symmetrised dose."""
+    """E[T | X], for the symmetrised dose; and, once asked for, its spread: the mean absolute residual."""
 
     transform: Transform
     regression: CrossFit
+    spread: CrossFit | None = None
+    typical_spread: float = 1
 
     @classmethod
     def fit(cls, sample: Sample, learner: Learner, crossfitting: CrossFitting) -> "ExpectedDose":
-        transform, training = sample.treatment.symmetrising, crossfitting.training(sample, learner)
-        return cls(transform, crossfitting.fit(learner, training.of_dose(transform(np.asarray(training.dose)))))
+        transform = sample.treatment.symmetrising
+        return cls(transform, crossfitting.fit(learner, _of_dose(sample, learner, crossfitting)))
 
     def refit(self, sample: Sample) -> "ExpectedDose":
         return self.fit(sample, self.regression.learner, self.regression.crossfitting)
 
+    def with_spread(self, sample: Sample) -> "ExpectedDose":
+        if self.spread:
+            return self
+        training = self._of_spread(sample)
+        spread = self.regression.crossfitting.fit(self.regression.learner, training)
+        return replace(self, spread=spread, typical_spread=float(training.target.mean()))
+
+    def grown(self, sample: Sample, patterns: Mapping[str, Pattern]) -> "ExpectedDose":
+        """Where an audit found that its "mean" or its "spread" missed something."""
+        fit, model = self.regression, self
+        if "mean" in patterns:
+            model = replace(
+                self, regression=fit.grown(_of_dose(sample, fit.learner, fit.crossfitting), [patterns["mean"]])
+            )
+        if "spread" in patterns and self.spread:
+            return replace(model, spread=self.spread.grown(self._of_spread(sample), [patterns["spread"]]))
+        return model.with_spread(sample) if "spread" in patterns else model
+
     def location(self, rows: Rows) -> Array:
         return self.regression.predict(rows, with_dose=False)
 
-    def of_new_rows(self, covariates: Array) -> Array:
-        return self.regression.of_new_rows(lambda model: model.predict(None, covariates))
+    def scale(self, rows: Rows) -> Array:
+        return self._floored(self.spread.predict(rows, with_dose=False)) if self.spread else np.ones(len(rows))
 
-    def location_and_scale(self, sample: Sample) -> tuple[Array, Array]:
-        """For each row of a sample in memory. The scale is the mean absolute residual, by the same learner."""
-        learner, crossfitting, rows = self.regression.learner, self.regression.crossfitting, sample.rows
-        location = sample.chunks.stack(self.location)
-        distance = np.abs(self.transform(rows.dose) - location)
-        training = crossfitting.training(replace(sample, rows=replace(rows, outcome=distance)), learner)
-        fit = crossfitting.fit(learner, training.of_dose(training.target))
-        scale = sample.chunks.stack(lambda chunk: fit.predict(chunk, with_dose=False))
-        return location, np.maximum(scale, LEAST_SCALE * distance.mean()) + 1e-12
+    def scores(self, rows: Rows) -> Array:
+        """A column for the location, and one for the log scale if it varies."""
+        return np.column_stack([self.location(rows), *([np.log(self.scale(rows))] if self.spread else [])])
+
+    def of_new_rows(self, covariates: Array) -> Array:
+        """Their `scores`."""
+        location, *scale = (
+            fit.of_new_rows(lambda model: model.predict(None, covariates))
+            for fit in (self.regression, self.spread)
+            if fit
+        )
+        return np.column_stack([location, *(np.log(self._floored(values)) for values in scale)])
+
+    def _floored(self, scale: Array) -> Array:
+        return np.maximum(scale, LEAST_SCALE * self.typical_spread) + 1e-12
+
+    def _of_spread(self, sample: Sample) -> Training:
+        fit = self.regression
+        sample = replace(sample, rows=sample.collect(fit.learner.most_rows))
+        training = _of_dose(sample, fit.learner, fit.crossfitting)
+        return training.of_dose(np.abs(training.target - sample.chunks.stack(self.location)))
+
+
+def _of_dose(sample: Sample, learner: Learner, crossfitting: CrossFitting) -> Training:
+    training = crossfitting.training(sample, learner)
+    return training.of_dose(sample.treatment.symmetrising(np.asarray(training.dose)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +112,8 @@ class LocationScale(DoseDensity):
         """`blur` is the least bandwidth of the density, in the dose's units at its median."""
         from scipy.ndimage import gaussian_filter1d
 
-        mean, weight = ExpectedDose.fit(sample, learner, crossfitting), sample.rows.weight
-        location, scale = mean.location_and_scale(sample)
+        mean, weight = ExpectedDose.fit(sample, learner, crossfitting).with_spread(sample), sample.rows.weight
+        location, scale = sample.chunks.stack(mean.location), sample.chunks.stack(mean.scale)
         residual = mean.transform(sample.rows.dose) - location
         blur *= mean.transform.slope(sample.doses.quantile([0.5])).item() / np.abs(residual).mean()
         low, lower, upper, high = Distribution.from_values(residual / scale, weight).quantile([0, 0.25, 0.75, 1])

@@ -18,6 +18,7 @@ from causalcurve.regression.tensor import TensorBasis, TensorBlock
 SCORE_ROWS = 50_000  # enough to fix the scores' scales and knots
 MANY_COVARIATES = 0.05  # a row
 MARGIN = 0.05  # of the way from a bound of the outcome to its mean: predictions nearer the bound are not trusted
+PROGNOSTIC = slice(-2, None)  # the scores that come from the outcome model
 
 Predicted = tuple[Rows, Array, Array]  # rows, their curves and their scores of the dose
 
@@ -37,7 +38,7 @@ class BalancingScores:
         self._outcome, self._expected_dose, self._least_squares = outcome, expected_dose, None
         if len(sample.terms) >= MANY_COVARIATES * len(sample) and LinearDesign.fits(sample):
             self._least_squares = Normal.fit(sample, LinearDesign.from_sample(sample), expected_dose.transform)
-        self.dose = sample.treatment.basis
+        self.dose = sample.treatment.basis.extended(outcome.heaps, outcome.models[0].breaks)
         self._outcome_scale = sample.outcome_scale
         self.family = outcome.models[0].family(sample.family)
 
@@ -61,7 +62,7 @@ class BalancingScores:
             self._least_squares
         ):  # beside a score that has seen the row's dose, one that has not would give that dose away
             return rows, curves, self._dose_scores(rows.covariates.dense())
-        return rows, curves, self._expected_dose.location(rows)
+        return rows, curves, self._expected_dose.scores(rows)
 
     def _block(self, predicted: Predicted) -> ScoredBlock:
         rows, block = predicted[0], self._describe(*predicted[1:])
@@ -82,7 +83,7 @@ class BalancingScores:
         if line is None:
             return learned
         return np.column_stack(
-            [learned, line.design.predict(Covariates.from_numbers(covariates), line.coefficients) - learned]
+            [learned, line.design.predict(Covariates.from_numbers(covariates), line.coefficients) - learned[:, 0]]
         )
 
     def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:

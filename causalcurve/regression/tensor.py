@@ -12,10 +12,12 @@ from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
+from causalcurve.core.dose_basis import DoseBasis
 from causalcurve.core.family import Family
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.regression import marginal_likelihood
+from causalcurve.regression.breaks import UNLISTED
 from causalcurve.regression.glm import Block, Features, PenalisedGLM, meat
 
 SCORE_KNOTS = 10  # twice the functions that are used
@@ -33,26 +35,28 @@ class TensorBasis:
     penalised, and nor is any score's line.
     """
 
-    def __init__(self, dose: SplineBasis, scores: Array, weight: Array) -> None:
+    def __init__(self, dose: DoseBasis, scores: Array, weight: Array) -> None:
         self.dose = dose
         self._centre = weight @ scores / weight.sum()
         sd = np.sqrt(weight @ (scores - self._centre) ** 2 / weight.sum())
         self._sd = np.where(sd > 1e-9 * (1 + np.abs(self._centre)), sd, np.inf)
         first = Distribution.from_values(scores[:, 0], weight)
         self._curves = SplineBasis(first, SCORE_KNOTS) if len(first.values) > 2 and np.isfinite(self._sd[0]) else None
-        self._lines = 1 + scores.shape[1]
-        self._crossed = min(1 + dose.size, CROSSED_DOSE_SIZE)
+        self.lines = 1 + scores.shape[1]
+        self._crossed = min(1 + dose.smooth, CROSSED_DOSE_SIZE)
 
         of_dose = np.r_[1, dose.roughness]
-        cells = [(row, column) for row in range(1 + dose.size) for column in range(self._lines)]
-        owners = [(column, 1.0) for column in range(self._lines)]
+        cells = [(row, column) for row in range(1 + dose.size) for column in range(self.lines)]
+        owners = [(column, 1.0) for column in range(self.lines)]
         if self._curves:
             owners += [(-1, roughness / 2) for roughness in self._curves.roughness[1:SCORE_SIZE]]
-        cells += [(row, column) for row in range(self._crossed) for column in range(self._lines, len(owners))]
+        cells += [(row, column) for row in range(self._crossed) for column in range(self.lines, len(owners))]
 
         def term(row: int, column: int) -> str:
+            if row > dose.smooth:
+                return f"{dose.kinds[row - dose.smooth - 1]}{' by score' if column else ''}:{row}"
             free = row <= dose.free * (column == 0) or (row, column) == (1, 1)
-            return "free" if free and column < self._lines else f"{owners[column][0]} by {'dose' if row else 'one'}"
+            return "free" if free and column < self.lines else f"{owners[column][0]} by {'dose' if row else 'one'}"
 
         names = [term(*cell) for cell in cells]
         self._order = np.argsort(names, kind="stable")
@@ -61,7 +65,9 @@ class TensorBasis:
         roughness = of_dose[self.cells[0]] * np.array([owner[1] for owner in owners])[self.cells[1]]
         kinds, starts = np.unique(np.array(names)[self._order], return_index=True)
         self.layout = marginal_likelihood.Layout(
-            [part / part.min() for part in np.split(roughness, starts[1:])], kinds.tolist(), {}
+            [part / part.min() for part in np.split(roughness, starts[1:])],
+            [kind.split(":")[0] for kind in kinds],
+            UNLISTED,
         )
 
     def score_basis(self, scores: Array) -> Array:
@@ -72,9 +78,9 @@ class TensorBasis:
         from patsy import te
 
         dose_basis = self.dose.with_constant(dose)
-        parts = [te(dose_basis, score_basis[:, : self._lines])]
+        parts = [te(dose_basis, score_basis[:, : self.lines])]
         if self._curves:
-            parts.append(te(dose_basis[:, : self._crossed], score_basis[:, self._lines :]))
+            parts.append(te(dose_basis[:, : self._crossed], score_basis[:, self.lines :]))
         return np.hstack(parts)[:, self._order]
 
     def table(self, coefficients: Array) -> Array:
@@ -166,10 +172,16 @@ class TensorRegression:
         shrinking &= lines | (self.basis.cells[0] > 0)
         return self.with_prior(np.where(shrinking, SHRINKAGE_VARIANCE + signal, self.variance))
 
+    def without_lines(self, scores: slice) -> "TensorRegression":
+        """With no line in these scores. Their products with the dose stay."""
+        of_dose, of_scores = self.basis.cells
+        dropped = (of_dose == 0) & np.isin(of_scores, np.arange(1, self.basis.lines)[scores])
+        return self.with_prior(np.where(dropped, marginal_likelihood.LEAST, self.variance))
+
     def unpenalised(self) -> "TensorRegression":
         """With no penalty on the smoother half of the dose's own basis, which undoes any shrinkage of the curve."""
         of_dose, of_scores = self.basis.cells
-        free = (of_scores == 0) & (of_dose < self.basis.shape[0] // 2)
+        free = (of_scores == 0) & (of_dose < (1 + self.basis.dose.smooth) // 2)
         return self.with_prior(np.where(free, marginal_likelihood.FREE, self.variance))
 
     @property
@@ -200,8 +212,21 @@ class TensorRegression:
 class BasisCurve:
     """Curves given by their coefficients on a constant and the dose's basis."""
 
-    dose: SplineBasis
+    dose: DoseBasis
     coefficients: Array
 
     def __call__(self, at: Array, deriv: int) -> Array:
         return self.coefficients @ self.dose.with_constant(at, deriv).T
+
+
+@dataclass(frozen=True, eq=False)
+class BreakDoubt:
+    """A root of the covariance that a curve has because the places of its breaks are not known."""
+
+    curve: BasisCurve
+
+    def __call__(self, at: Array, deriv: int) -> Array:
+        basis = self.curve.dose
+        heights = basis.heights(self.curve.coefficients)[len(basis.heaps) :]
+        roots = (height * one.root(at, deriv) for height, one in zip(heights, basis.breaks, strict=True))
+        return np.vstack([np.empty((0, len(at))), *roots])

@@ -7,15 +7,20 @@ import numpy as np
 from scipy.optimize import nnls
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.dose_basis import Break
 from causalcurve.core.family import Binomial, Family, Poisson
 from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training
-from causalcurve.learners.stack.members import ALL_ROWS, Member, fit_additive, fit_indexed
+from causalcurve.learners.stack.members import ALL_ROWS, Additive, Member, fit_additive, fit_indexed, fit_kernels
 from causalcurve.learners.stack.ridge import working
-from causalcurve.learners.stack.terms import DOSE, Bases, Columns
+from causalcurve.learners.stack.structure import missed_patterns
+from causalcurve.learners.stack.terms import Bases, Columns
 from causalcurve.learners.stack.trees import Trees, fit_trees
+from causalcurve.regression.kernel import Coordinates, KernelBasis
+from causalcurve.regression.neighbours import Pattern
 
 MOST_CELLS = 30_000_000  # so that the search's features fit in about 3 GB
+MANY_PRODUCTS = 8
 NEAR_FLOOR = 0.2  # where the first decile may lie, as a share of the way from the least outcome to the mean
 
 
@@ -31,6 +36,8 @@ class StackModel(Model):
     ceiling: float = np.inf  # on the scale of the link
     trees: Trees | None = None
     fold: int = ALL_ROWS
+    additive: Additive | None = None  # the largest such member, from which the model can grow
+    patterns: Sequence[tuple[tuple[int, ...], int]] = ()  # the columns and cells that were given a kernel
 
     def family(self, given: Family) -> Family:
         return Poisson(self.origin) if isinstance(self.link, Poisson) else given
@@ -38,10 +45,40 @@ class StackModel(Model):
     def whole(self) -> Model:
         return replace(self, fold=ALL_ROWS)
 
-    def choices(self) -> list[str]:
+    @property
+    def breaks(self) -> Sequence[Break]:
+        return self.bases.of_dose.breaks if self.bases.of_dose else ()
+
+    def importance(self, covariates: int) -> Array:
+        """The root of the variance that each one's terms explain, with those that bend counted thrice."""
+        sizes, additive = np.zeros(covariates), self.additive
+        if additive:
+            parts = np.split(additive.coefficients[ALL_ROWS], np.cumsum([term.size for term in additive.terms]))
+            for term, part in zip(additive.terms, parts, strict=False):
+                if term.kind != "index":
+                    sizes[self.bases.columns_of(term)] += part @ part * (1 if term.kind == "line" else 9)
+        return np.sqrt(sizes)
+
+    def kernels(self) -> list[Coordinates]:
         return [
-            name for name, made in (("log link", isinstance(self.link, Poisson)), ("with trees", self.trees)) if made
+            one.coordinates
+            for one in self.bases.expansions.values()
+            if isinstance(one, KernelBasis) and len(one.columns) > 1
         ]
+
+    def choices(self) -> list[str]:
+        kinds = {term.kind for share, member in self.members if isinstance(member, Additive) for term in member.terms}
+        made = {
+            "log link": isinstance(self.link, Poisson),
+            "with cycles": "cycle" in kinds,
+            "with a kernel": "kernel" in kinds,
+            "with trees": self.trees,
+        }
+        return (
+            [name for name, chosen in made.items() if chosen]
+            + [" ".join(f"{type(m).__name__[0]}{len(getattr(m, 'terms', []))}:{s:.2f}" for s, m in self.members)]
+            + [f"{b.kind}@{b.place:.2f}" for b in self.breaks]
+        )
 
     def loadings(self, covariates: Array) -> Array:
         columns = Columns(self.bases, None, covariates)
@@ -99,16 +136,16 @@ class Stack(Learner):
         if sd <= 1e-14 * abs(mean):
             return StackModel(Bases(training), [], Family(), mean, 0)
         if isinstance(family, Binomial):
-            return _Stacking(training, Binomial(), family.low, family.high - family.low).finish()
+            return _Stacking.start(training, Binomial(), family.low, family.high - family.low).finish()
         if isinstance(family, Poisson):
-            return _Stacking(training, Poisson(), 0, mean).finish()
+            return _Stacking.start(training, Poisson(), 0, mean).finish()
 
-        rivals, floor = [_Stacking(training, Family(), mean, sd)], target.min()
+        rivals, floor = [_Stacking.start(training, Family(), mean, sd)], target.min()
         count = floor >= 0 and (target == np.round(target)).all() and mean - floor < 5 * sd
         leaning = np.quantile(target, 0.1) - floor < NEAR_FLOOR * (mean - floor) and mean - floor < 1.5 * sd
         if training.dose is not None and not family.stated and (count or leaning):
             # A count, or any outcome that leans on a floor, may be better described by a log link.
-            rivals.append(_Stacking(training, Poisson(), floor, mean - floor))
+            rivals.append(_Stacking.start(training, Poisson(), floor, mean - floor))
         predicted = np.array([rival.held_out_mean() for rival in rivals])
         weight = training.weight / np.maximum(predicted.mean(axis=0) - floor, 0.2 * (mean - floor))
         return rivals[np.argmin((target - predicted) ** 2 @ weight)].finish()
@@ -118,24 +155,39 @@ class Stack(Learner):
         model = self.fit(training)
         return [replace(model, fold=fold) for fold in range(training.folds)]
 
+    def grow(self, models: Sequence[Model], training: Training, patterns: Sequence[Pattern]) -> Sequence[Model]:
+        """With a kernel for each pattern."""
+        stacks = [model for model in models if isinstance(model, StackModel) and model.additive]
+        if not stacks:
+            return models
+        model = _Stacking(training.at_most(MOST_CELLS // training.covariates.shape[1]), stacks[0]).grown(patterns)
+        return [replace(model, fold=stack.fold) for stack in stacks]
+
 
 class _Stacking:
     """The members under one link. The additive ones are enough to judge the link, so the rest wait for `finish`."""
 
-    def __init__(self, training: Training, link: Family, origin: float, unit: float) -> None:
-        self._training = training = replace(training, target=(training.target - origin) / unit, family=link)
-        bases = Bases(training)
-        ceiling = float(np.log(2 * training.target.max())) if isinstance(link, Poisson) else np.inf
-        self._model = StackModel(bases, [], link, origin, unit, ceiling)
-        self._columns = Columns(bases, training.dose, training.covariates)
+    def __init__(self, training: Training, model: StackModel) -> None:
+        target = (training.target - model.origin) / model.unit
+        self._training, self._model = replace(training, target=target, family=model.link), model
+        self._columns = Columns(model.bases, training.dose, training.covariates)
         self._folds = [
-            (fold, rows, Columns(bases, None, training.covariates[rows]))
+            (fold, rows, Columns(model.bases, None, training.covariates[rows]))
             for fold, rows in enumerate(training.fold == np.arange(training.folds)[:, None])
         ]
         self._held_out: dict[Member, Array] = {}
-        simple, self._additive, self._eta = fit_additive(training, self._columns)
-        self._add(simple)
-        self._add(self._additive)
+        for _, member in model.members:
+            self._add(member)
+
+    @classmethod
+    def start(cls, training: Training, link: Family, origin: float, unit: float) -> "_Stacking":
+        ceiling = float(np.log(2 * (training.target.max() - origin) / unit)) if isinstance(link, Poisson) else np.inf
+        stacking = cls(training, StackModel(Bases(training), [], link, origin, unit, ceiling))
+        simple, additive = fit_additive(stacking._training, stacking._columns)
+        stacking._model = replace(stacking._model, additive=additive)
+        stacking._add(simple)
+        stacking._add(additive)
+        return stacking
 
     def _add(self, member: Member) -> None:
         loadings = np.empty((len(self._training), member.loadings(self._folds[0][2], 0).shape[1]))
@@ -153,20 +205,42 @@ class _Stacking:
         return self._model.mean(self._combine()[1])
 
     def finish(self) -> StackModel:
-        training, additive = self._training, self._additive
-        loadings = additive.loadings(self._columns, ALL_ROWS)
+        training, additive = self._training, self._model.additive
+        assert additive
+        loadings, eta = additive.loadings(self._columns, ALL_ROWS), self._eta(additive)
         loadings -= training.weight @ loadings / len(training)
         # The index starts as the main way in which rows' curves differ: in all, or apart from their level.
         for varying, with_rest in ((loadings, False), (loadings[:, 1:], True)):
             if varying.size and np.abs(varying).max() > 1e-6:
                 index = varying @ np.linalg.eigh(varying.T @ varying)[1][:, -1]
-                self._add(fit_indexed(training, self._columns, index, additive, self._eta, with_rest=with_rest))
+                if indexed := fit_indexed(training, self._columns, index, additive, eta, with_rest=with_rest):
+                    self._add(indexed)
         shares, eta = self._combine()
-        sizes = np.split(additive.coefficients[ALL_ROWS] ** 2, np.cumsum([term.size for term in additive.terms]))
-        strongest = sorted(zip(map(np.sum, sizes), additive.terms, strict=False), reverse=True)
-        trees = fit_trees(training, eta, [v for _, term in strongest for v in term.variables if v != DOSE])
+        # Many products, where no index explains them, stand in for a function of several covariates at once.
+        products = sum(len(term.variables) > 1 and prior.max() > 10 for term, prior in additive.variances.items())
+        crowded = training.dose is not None and products >= MANY_PRODUCTS and shares[1] > 0.2
+        return self.grown(missed_patterns(training, eta, self._ranked(), crowded=crowded))
+
+    def grown(self, patterns: Sequence[Pattern]) -> StackModel:
+        training, additive = self._training, self._model.additive
+        assert additive
+        done = self._model.patterns
+        if patterns := [one for one in patterns if (one.columns, one.cells) not in done]:
+            additive = fit_kernels(training, self._columns, additive, self._eta(additive), patterns)
+            self._add(additive)
+        shares, eta = self._combine()
         members = [(share, member) for share, member in zip(shares, self._held_out, strict=True) if share > 0]
-        return replace(self._model, members=members, trees=trees)
+        trees = self._model.trees if self._model.members and not patterns else fit_trees(training, eta, self._ranked())
+        done = (*done, *((one.columns, one.cells) for one in patterns))
+        return replace(self._model, members=members, trees=trees, additive=additive, patterns=done)
+
+    def _eta(self, member: Member) -> Array:
+        return np.vecdot(
+            member.loadings(self._columns, ALL_ROWS), self._model.bases.dose(np.asarray(self._training.dose))
+        )
+
+    def _ranked(self) -> list[int]:
+        return np.argsort(-self._model.importance(self._model.bases.width), kind="stable").tolist()
 
 
 def _shares(training: Training, held_out: Array) -> Array:

@@ -1,7 +1,7 @@
 """The spline models that the stack combines. On the scale of the link, each is linear in the dose's basis."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -9,10 +9,14 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.learners.base import Training
 from causalcurve.learners.stack.search import Search, dose_terms, line_terms
+from causalcurve.learners.stack.structure import Structure
 from causalcurve.learners.stack.terms import DOSE, Bases, Columns, Term
+from causalcurve.regression.neighbours import Pattern
 
 ALL_ROWS = -1
 ROUNDS = 4  # of growth; each is a screen and a refit
+MOST_ROUNDS = 8  # while cycles are still being found
+MOST_KERNEL_FEATURES = 1_000
 ALTERNATIONS = 7  # between the index and its surface; each is two refits
 GROWING_ALTERNATIONS = (0, 1, 3)  # early, so that later ones can settle
 
@@ -28,12 +32,17 @@ class Additive:
 
     terms: Sequence[Term]
     coefficients: Array  # a row for each fold left out, then one for all rows
+    variances: Mapping[Term, Array] = field(default_factory=dict)  # the prior's
 
     @classmethod
     def from_search(cls, search: Search, *, folds: bool = True) -> "Additive":
         if not folds:
-            return cls(search.terms, search.ridge.coefficients[None])
-        return cls(search.terms, search.ridge.leaving_out_folds(search.training, search.features, search.offset))
+            return cls(list(search.terms), search.ridge.coefficients[None])
+        return cls(
+            list(search.terms),
+            search.ridge.leaving_out_folds(search.training, search.features, search.offset),
+            search.variances,
+        )
 
     def loadings(self, columns: Columns, fold: int) -> Array:
         return columns.loadings(self.terms, self.coefficients[fold])
@@ -57,19 +66,38 @@ class Indexed:
         return self.surface.loadings(index, fold) + self.rest.loadings(columns, fold)
 
 
-def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additive, Array]:
-    """The model with only a line in each covariate, the model grown from it, and the latter's linear predictor."""
+def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additive]:
+    """The model with only a line in each covariate, and the model grown from it."""
     start = np.full(len(training), training.family.link(training.weight @ training.target / len(training)))
     search = Search(training, columns, dose_terms(columns) + line_terms(training), start)
     search.fit(7)
-    simple = Additive.from_search(search)
-    for _ in range(ROUNDS):
+    simple, structure = Additive.from_search(search), Structure(search)
+    structure.add_dose_index()
+    for number in range(MOST_ROUNDS):
         changed = search.grow(by_dose=training.dose is not None)
+        cycled = (number > 0 or not changed) and structure.add_cycles()
+        if number == 1 or (number == 0 and not changed):
+            changed |= structure.add_breaks()
         search.fit(5)
-        if not changed:
+        if not (cycled or (changed and number < ROUNDS - 1)):
             break
     search.fit(5)
-    return simple, Additive.from_search(search), search.eta
+    return simple, Additive.from_search(search)
+
+
+def fit_kernels(
+    training: Training, columns: Columns, additive: Additive, eta: Array, patterns: Sequence[Pattern]
+) -> Additive:
+    """The additive model, with a kernel for each pattern."""
+    search = Search(training, columns, list(additive.terms), eta, dict(additive.variances))
+    search.fit(1)
+    search.terms = search.busy()
+    for pattern in patterns:
+        Structure(search).add_kernel(pattern)
+    search.fit(4)
+    search.terms = search.resized(MOST_KERNEL_FEATURES)[0]
+    search.fit(3)
+    return Additive.from_search(search)
 
 
 def fit_indexed(
@@ -106,14 +134,14 @@ def _fit_surface(
     training: Training, columns: Columns, index: Array, offset: Array, eta: Array, last: Search | None
 ) -> Search:
     on_index = replace(training, covariates=index[:, None])
-    bases = Bases(on_index, columns.bases.basis(DOSE))
+    bases = Bases(on_index, columns.bases.of_dose)
     surface = columns.with_covariates(bases, on_index.covariates)
     size = bases.size(0)
     terms = [*dose_terms(surface), Term("free", ((0, 0, 1),))]
     if size > 1:
         terms.append(Term("curve", ((0, 1, min(size, 8)),)))
     if training.dose is not None:
-        terms.append(Term("slope", ((DOSE, 0, bases.size(DOSE)), (0, 0, 1))))
+        terms.append(Term("slope", ((DOSE, 0, len(bases.roughness(DOSE))), (0, 0, 1))))
         if size > 1:
             terms.append(Term("by dose", ((DOSE, 0, min(bases.size(DOSE), 10)), (0, 1, min(size, 5)))))
     search = Search(on_index, surface, terms, eta, dict(last.variances) if last else {}, offset=offset)

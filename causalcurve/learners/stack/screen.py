@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import logsumexp
@@ -13,6 +14,7 @@ from causalcurve.regression import marginal_likelihood
 SCREENED = 120  # covariates whose curves, and surfaces with the dose, are considered
 PAIRED = 16  # covariates whose pairs are considered
 CURVE_SIZE, DOSE_SIZE, PAIR_SIZE = 7, 6, 4  # the smoothest functions, which hold most of a term
+TRIPLE_DOSE_SIZE = 4
 
 Factor = tuple[int, int, int]
 
@@ -24,33 +26,73 @@ class Screen:
     variances: Array  # of the scores, if no term is missing
     scaled: bool
 
-    def candidates(self, strength: Array, *, by_dose: bool) -> list[tuple[float, Term]]:
-        """Each term with its log Bayes factor. `strength` is how much each covariate matters so far."""
-        bases = self.columns.bases
-        lines = self._statistics(np.ones((self.columns.rows, 1)), self.columns.lines)[0]
-        order = np.argsort(-strength - 0.05 * np.abs(lines), kind="stable")[:SCREENED].tolist()
-        found = {Term("line", ((j, 0, 1),), self.scaled): statistic for j, statistic in enumerate(lines)}
-        found |= self._products(
-            "curve", None, [(j, 1, min(CURVE_SIZE, bases.size(j))) for j in order if bases.size(j) > 1]
+    def ranked(self, strength: Array) -> list[int]:
+        """The covariates, the likeliest to matter first. `strength` is how much each does so far."""
+        # One that acts only through products shows in the size of the residuals.
+        squares, sizes = (
+            self.columns.lines**2,
+            self.scores**2 - self.variances * (self.scores @ self.scores) / (self.variances.sum() + 1e-300),
         )
-        if by_dose:
-            dose = (DOSE, 0, min(DOSE_SIZE, bases.size(DOSE)))
-            found |= self._products("by dose", dose, [(j, 0, min(PAIR_SIZE, bases.size(j))) for j in order])
-        paired = [(j, 0, min(PAIR_SIZE, bases.size(j))) for j in sorted(order[:PAIRED])]
+        spread = np.abs(sizes @ squares) / np.sqrt((sizes @ sizes) * squares.var(axis=0) + 1e-300)
+        hints = np.abs(self._lines) + np.where(squares.var(axis=0) > 1e-3, spread, 0)
+        return np.argsort(-strength - 0.05 * hints, kind="stable")[:SCREENED].tolist()
+
+    @cached_property
+    def _lines(self) -> Array:
+        return self._statistics(np.ones((self.columns.rows, 1)), self.columns.lines)[0]
+
+    def candidates(self, strength: Array, *, by_dose: bool) -> list[tuple[float, Term]]:
+        """Each term with its log Bayes factor."""
+        bases, order = self.columns.bases, self.ranked(strength)
+        found = {Term("line", ((j, 0, 1),), self.scaled): statistic for j, statistic in enumerate(self._lines)}
+        found |= self._products(
+            "curve", [], [(j, 1, min(CURVE_SIZE, bases.size(j))) for j in order if bases.size(j) > 1]
+        )
+        indices = [j for j, expansion in bases.expansions.items() if len(expansion.columns) > 1]
+        found |= self._products(
+            "index", [], [(j, 1, min(CURVE_SIZE, bases.size(j))) for j in indices if bases.size(j) > 1]
+        )
+        smoothest = [(j, 0, min(PAIR_SIZE, bases.size(j))) for j in [*bases.expansions, *order]]
+        paired, lines = (
+            sorted([one for one in smoothest if one[0] not in indices][:PAIRED]),
+            [(j, 0, 1) for j in sorted(order[:PAIRED])],
+        )
         for number, first in enumerate(paired):
-            found |= self._products("pair", first, paired[number + 1 :])
+            found |= self._products("pair", [first], paired[number + 1 :])
+        if by_dose and (basis := bases.of_dose):
+            found |= self._products("by dose", [(DOSE, 0, min(DOSE_SIZE, basis.smooth))], smoothest)
+            for local in range(basis.smooth, basis.size):
+                found |= self._products("by break", [(DOSE, local, local + 1)], lines)
+        judged = self._judge(found)
+        if not self.scaled:
+            dose = [(DOSE, 0, min(TRIPLE_DOSE_SIZE, bases.size(DOSE)))] if by_dose else []
+            judged += self._triples(dose + lines)
+        return judged
+
+    def _triples(self, factors: Sequence[Factor]) -> list[tuple[float, Term]]:
+        """There are so many that each must first pay for its place among them."""
+        found: dict[Term, Array] = {}
+        lines = np.column_stack([self.columns.factor(*factor)[:, 0] for factor in factors]).astype(np.float32)
+        for number, first in enumerate(factors[:-2]):
+            left, rest = self.columns.factor(*first, crossed=True), lines[:, number + 1 :]
+            products = (left.T[:, None] * rest.T).reshape(-1, len(rest)).T
+            tables = self._statistics(products, rest).reshape(left.shape[1], rest.shape[1], -1)
+            clear = np.triu((tables**2).sum(axis=0) > 2 * np.log(len(factors) ** 3) + len(tables), 1)
+            for second, third in np.argwhere(clear):
+                term = Term("triple", (first, factors[number + 1 + second], factors[number + 1 + third]))
+                found[term] = tables[:, second, third]
         return self._judge(found)
 
-    def _products(self, kind: str, first: Factor | None, seconds: Sequence[Factor]) -> dict[Term, Array]:
+    def _products(self, kind: str, firsts: list[Factor], seconds: Sequence[Factor]) -> dict[Term, Array]:
         if not seconds:
             return {}
         blocks = [self.columns.factor(*second) for second in seconds]
-        left = np.ones((self.columns.rows, 1)) if first is None else self.columns.factor(*first, crossed=True)
+        left = self.columns.factor(*firsts[0], crossed=True) if firsts else np.ones((self.columns.rows, 1))
         ends = np.cumsum([block.shape[1] for block in blocks])
         tables = np.split(
             self._statistics(left, np.vstack([block.T for block in blocks], dtype=np.float32).T), ends[:-1], axis=1
         )
-        terms = [Term(kind, (second,) if first is None else (first, second), self.scaled) for second in seconds]
+        terms = [Term(kind, (*firsts, second), self.scaled) for second in seconds]
         return dict(zip(terms, tables, strict=True))
 
     def _statistics(self, left: Array, right: Array) -> Array:

@@ -1,20 +1,22 @@
-"""The terms of a spline model: one variable's basis functions, or the products of two variables'."""
+"""The terms of a spline model: one variable's basis functions, or the products of two or three variables'."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Protocol
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.distribution import Distribution
+from causalcurve.core.dose_basis import Break, DoseBasis
 from causalcurve.core.splines import knot_count
 from causalcurve.learners.base import Training
 
 DOSE = -1
-COVARIATE_KNOTS = 20  # half the dose's most, since covariates are many
+COVARIATE_KNOTS = 20  # finer patterns are left to cycles and kernels
 
 
 @dataclass(frozen=True, order=True)
@@ -36,13 +38,18 @@ class Term:
         return math.prod(self.shape)
 
     @property
+    def of_dose_alone(self) -> bool:
+        return set(self.variables) <= {DOSE}
+
+    @property
     def label(self) -> str:
         """Terms with one label share a prior."""
         return f"{self.kind}*" if self.scaled else self.kind
 
     @property
-    def identity(self) -> tuple[str, tuple[int, ...], bool]:
-        return self.kind, self.variables, self.scaled
+    def identity(self) -> tuple[str, tuple[tuple[int, int], ...], bool]:
+        """What stays when it is widened."""
+        return self.kind, tuple(factor[:2] for factor in self.factors), self.scaled
 
     def widened(self, stops: Sequence[int]) -> "Term":
         return replace(
@@ -50,18 +57,33 @@ class Term:
         )
 
 
+class Expansion(Protocol):
+    """Functions of some columns that act as one more variable, such as the harmonics of a cycle."""
+
+    @property
+    def columns(self) -> Sequence[int]: ...
+
+    @property
+    def roughness(self) -> Array: ...
+
+    def __call__(self, covariates: Array, coefficients: Array | None = None) -> Array: ...
+
+
 class Bases:
     """The basis of each variable. Those of the covariates are built when first needed."""
 
-    def __init__(self, training: Training, dose: SplineBasis | None = None) -> None:
+    def __init__(self, training: Training, dose: DoseBasis | None = None) -> None:
         self._training = training
-        self.scale = training.scale(training.covariates)
-        self._bases: dict[int, SplineBasis | None] = {DOSE: dose}
-        self.has_dose = training.dose is not None
+        self.scale, self.width = training.scale(training.covariates), training.covariates.shape[1]
+        self._bases: dict[int, SplineBasis | None] = {}
+        self.expansions: dict[int, Expansion] = {}  # numbered after the covariates
+        self.of_dose = dose
         if training.dose is not None and dose is None:
             doses = Distribution.from_values(training.dose, training.weight)
-            mass_points = np.intersect1d(training.mass_points, doses.values)
-            self._bases[DOSE] = SplineBasis(doses, knot_count(len(training)), mass_points)
+            mass_points, heaps = (
+                given[np.isin(given, doses.values)] for given in (training.mass_points, training.heaps)
+            )
+            self.of_dose = DoseBasis(doses, knot_count(len(training)), mass_points, heaps)
 
     def __getstate__(self) -> dict[str, object]:
         """A fitted model has built every basis that it uses, so it travels without the rows."""
@@ -69,8 +91,7 @@ class Bases:
 
     def dose(self, doses: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         """The columns that a model's loadings multiply."""
-        basis = self.basis(DOSE)
-        return np.ones((1, 1)) if basis is None else basis.with_constant(doses, deriv, continuous=continuous)
+        return self.of_dose.with_constant(doses, deriv, continuous=continuous) if self.of_dose else np.ones((1, 1))
 
     def basis(self, variable: int) -> SplineBasis | None:
         """None for a covariate with too few values to bend."""
@@ -80,18 +101,28 @@ class Bases:
             self._bases[variable] = SplineBasis(values, COVARIATE_KNOTS) if curved else None
         return self._bases[variable]
 
+    def expand(self, expansion: Expansion) -> int:
+        variable = self.width + len(self.expansions)
+        self.expansions[variable] = expansion
+        return variable
+
+    def columns_of(self, term: Term) -> list[int]:
+        """The covariates that it rests on."""
+        owned = (self.expansions[one].columns if one in self.expansions else [one] for one in term.variables)
+        return [column for columns in owned for column in columns if column != DOSE]
+
     @property
     def crossing(self) -> Array:
-        basis = self.basis(DOSE)
-        assert basis
-        return basis.crossing
+        assert self.of_dose
+        return self.of_dose.crossing
 
     def roughness(self, variable: int) -> Array:
-        basis = self.basis(variable)
+        basis = self.of_dose if variable == DOSE else self.expansions.get(variable) or self.basis(variable)
         return np.ones(1) if basis is None else basis.roughness
 
     def size(self, variable: int) -> int:
-        return len(self.roughness(variable))
+        """For the dose, that of its spline."""
+        return self.of_dose.smooth if variable == DOSE and self.of_dose else len(self.roughness(variable))
 
     def roughnesses(self, term: Term) -> Array:
         if term.kind == "line":
@@ -113,18 +144,26 @@ class Columns:
     def with_covariates(self, bases: Bases, covariates: Array) -> "Columns":
         """The same rows, whose dose has the same basis."""
         other = Columns(bases, self._dose, covariates)
-        other._evaluated, other._crossed = {DOSE: self._evaluated[DOSE]} if bases.has_dose else {}, self._crossed
+        other._evaluated, other._crossed = {DOSE: self._evaluated[DOSE]} if bases.of_dose else {}, self._crossed
         return other
+
+    def add_breaks(self, breaks: Sequence[Break]) -> None:
+        assert self.bases.of_dose
+        self.bases.of_dose = self.bases.of_dose.extended(self.bases.of_dose.heaps, breaks)
+        self._evaluated.pop(DOSE)
 
     @cached_property
     def lines(self) -> Array:
         return np.asfortranarray(self.bases.scale(self._covariates))
 
     def factor(self, variable: int, start: int, stop: int, *, crossed: bool = False) -> Array:
-        if variable != DOSE and stop == 1:
+        if expansion := self.bases.expansions.get(variable):
+            if variable not in self._evaluated or self._evaluated[variable].shape[1] < stop:
+                self._evaluated[variable] = np.asfortranarray(expansion(self._covariates, np.eye(stop)))
+        elif variable != DOSE and stop == 1:
             return self.lines[:, variable, None]
-        if variable not in self._evaluated:
-            basis = self.bases.basis(variable)
+        elif variable not in self._evaluated:
+            basis = self.bases.of_dose if variable == DOSE else self.bases.basis(variable)
             assert basis is not None
             values = self._dose if variable == DOSE else self._covariates[:, variable]
             self._evaluated[variable] = np.asfortranarray(basis(np.asarray(values)))
@@ -139,8 +178,9 @@ class Columns:
         features = np.empty((starts[-1], self.rows))
         for term, start, stop in zip(terms, starts, starts[1:], strict=False):
             parts = [self.factor(*factor, crossed=len(term.factors) > 1).T for factor in term.factors]
-            if len(parts) == 2:
-                np.multiply(parts[0][:, None], parts[1], out=features[start:stop].reshape(*term.shape, -1))
+            if len(parts) > 1:
+                out = features[start:stop].reshape(-1, term.shape[-1], self.rows)
+                np.multiply(_products(parts[:-1])[:, None], parts[-1], out=out)
             else:
                 features[start:stop] = parts[0] if parts else 1
             if term.scaled and slope is not None:
@@ -160,22 +200,40 @@ class Columns:
 
     def loadings(self, terms: Sequence[Term], coefficients: Array) -> Array:
         """The terms' sum, as each row's coefficients on a constant and on the dose's basis."""
-        loadings, position = np.zeros((1 + self.bases.size(DOSE) * self.bases.has_dose, self.rows)), 0
+        loadings, position = np.zeros((1 + (self.bases.of_dose.size if self.bases.of_dose else 0), self.rows)), 0
         slopes = np.zeros(self._covariates.shape[1])
         for term in terms:
-            values = coefficients[position : position + term.size].reshape(term.shape or 1)
+            values = coefficients[position : position + term.size]
             position += term.size
             if term.kind == "line":
                 slopes[term.variables] += values[0]
-                continue
-            on_dose = term.variables[:1] == (DOSE,)
-            place = slice(1 + term.factors[0][1], 1 + term.factors[0][2]) if on_dose else slice(1)
-            parts = [self.factor(*factor).T for factor in term.factors[on_dose:]]
-            if len(parts) == 2:
-                loadings[0] += np.einsum("ij,ij->j", values.T @ parts[0], parts[1])
-            elif on_dose and parts:
-                loadings[1:] += self.bases.crossing[:, slice(*term.factors[0][1:])] @ values @ parts[0]
+            elif term.variables[:1] != (DOSE,):
+                loadings[0] += self._sums(term.factors, values[None])[0]
+            elif len(term.factors) == 1:
+                loadings[1 + term.factors[0][1] : 1 + term.factors[0][2]] += values[:, None]
             else:
-                loadings[place] += values @ parts[0] if parts else values[:, None]
+                sums = self._sums(term.factors[1:], values.reshape(term.shape[0], -1))
+                loadings[1:] += self.bases.crossing[:, slice(*term.factors[0][1:])] @ sums
         loadings[0] += self.lines @ slopes
         return loadings.T
+
+    def _sums(self, factors: Sequence[tuple[int, int, int]], coefficients: Array) -> Array:
+        """Of the factors' products, for each row of coefficients."""
+        if not factors:
+            return coefficients
+        if len(factors) == 1 and factors[0][0] in self.bases.expansions and factors[0][0] not in self._evaluated:
+            return self.bases.expansions[factors[0][0]](
+                self._covariates, np.pad(coefficients.T, ((factors[0][1], 0), (0, 0)))
+            ).T
+        *others, last = (self.factor(*factor).T for factor in factors)
+        sums = coefficients.reshape(-1, len(last)) @ last
+        return (
+            np.einsum("kij,ij->kj", sums.reshape(len(coefficients), -1, self.rows), _products(others))
+            if others
+            else sums
+        )
+
+
+def _products(parts: Sequence[Array]) -> Array:
+    """Of each row of the first with each of the next."""
+    return reduce(lambda left, right: (left[:, None] * right).reshape(-1, right.shape[1]), parts)

@@ -1,0 +1,94 @@
+"""The functions of which a curve of the dose is made: a spline, a level for each heap, and any jumps and kinks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.basis import SplineBasis
+from causalcurve.core.distribution import Distribution
+
+BESIDE = np.array([-0.2, -0.05, 0.05, 0.2])  # nodes round a break, in gaps between knots
+
+
+@dataclass(frozen=True, eq=False)
+class Break:
+    """A jump or a kink, averaged over where it may lie and how sharp it may be."""
+
+    kind: str
+    place: float
+    nodes: Array
+    shape: Array  # its values at the nodes, then its slopes
+    doubt: Array  # likewise, of rows whose cross-product is the covariance that its unknown place adds
+
+    def __call__(self, at: Array, deriv: int) -> Array:
+        return np.interp(at, self.nodes, self.shape[deriv])
+
+    def root(self, at: Array, deriv: int) -> Array:
+        return np.array([np.interp(at, self.nodes, row) for row in self.doubt[deriv]])
+
+
+class DoseBasis:
+    """The spline's `smooth` functions, then one for each heap and each break. All have mean 0 and variance 1."""
+
+    def __init__(
+        self,
+        doses: Distribution,
+        knots: int,
+        mass_points: Array,
+        heaps: Array | None = None,
+        breaks: Sequence[Break] = (),
+    ) -> None:
+        self.doses, self._knots, self.mass_points, self.breaks = doses, knots, mass_points, tuple(breaks)
+        self.heaps = np.empty(0) if heaps is None else heaps
+        self._spline = spline = SplineBasis(doses, knots, mass_points)
+        self.kinds = ["heap"] * len(self.heaps) + [one.kind for one in breaks]
+        self.smooth, self.free, self.size = spline.size, spline.free, spline.size + len(self.kinds)
+        self.roughness = np.r_[spline.roughness, np.ones(len(self.kinds))]
+
+        # From this basis to the one that products use. A skewed dose's line would carry an interaction that was
+        # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.
+        self.crossing = np.eye(self.size)
+        if doses.without(mass_points).skewed:
+            on_ranks = spline.on_ranks(doses)
+            self.crossing[: self.smooth, : self.smooth] = np.pad(
+                on_ranks, ((0, 0), (0, self.smooth - on_ranks.shape[1]))
+            )
+
+        if self.kinds:
+            share, local = doses.mass / doses.mass.sum(), self._local(doses.values, 0, continuous=False)
+            self._centre = share @ local
+            self._sd = np.sqrt(share @ (local - self._centre) ** 2) + 1e-300
+
+        # Enough doses to fix any function in the basis.
+        knots_ = spline.spline.knots
+        between = knots_[:-1] + np.diff(knots_) * np.array([[0.31], [0.69]] if self.kinds else [[0.5]])
+        beside = [one.place + np.diff(knots_)[knots_.searchsorted(one.place) - 1] * BESIDE for one in breaks]
+        self.nodes = np.concatenate([knots_, between.ravel(), mass_points, self.heaps, *beside]).clip(
+            doses.low, doses.high
+        )
+        self.at_nodes = self.with_constant(self.nodes)
+        self.projection = np.linalg.pinv(self.at_nodes).T  # from curves' values at the nodes to their coefficients
+
+    def extended(self, heaps: Array, breaks: Sequence[Break]) -> "DoseBasis":
+        return DoseBasis(self.doses, self._knots, self.mass_points, heaps, breaks) if len(heaps) or breaks else self
+
+    def __call__(self, at: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
+        """The functions, or their slopes. A mass point or a heap has none, and takes that of the curve beside it."""
+        smooth = self._spline(at, deriv, continuous=continuous)
+        if not self.kinds:
+            return smooth
+        local = self._local(at, deriv, continuous=continuous)
+        return np.column_stack([smooth, (local - (1 - deriv) * self._centre) / self._sd])
+
+    def with_constant(self, at: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
+        return np.column_stack([np.full(len(at), 1.0 - deriv), self(at, deriv, continuous=continuous)])
+
+    def heights(self, coefficients: Array) -> Array:
+        """Of the heaps and the breaks, from coefficients on `with_constant`."""
+        return coefficients[..., 1 + self.smooth :] / (self._sd if self.kinds else 1)
+
+    def _local(self, at: Array, deriv: int, *, continuous: bool) -> Array:
+        on_heaps = (at[:, None] == self.heaps) * float(not (deriv or continuous))
+        return np.column_stack([on_heaps, *(one(at, deriv) for one in self.breaks)])
