@@ -225,8 +225,8 @@ def balance_weights(
     with warnings_recorded() as warned:
         frame = prepare(Request(formula, caller_scope(), Roles(weights), trim, with_outcome=False), data).whole
         frame = frame.on_model_scale()
-        sample = chosen.weighted(frame.sample)[0]
-    about: dict[str, Any] = {"facts": chosen.describe(sample), "mass_points": sample.treatment.mass_points}
+        sample, weighting = chosen.weighted(frame.sample)
+    about: dict[str, Any] = {"facts": chosen.describe(sample, weighting), "mass_points": sample.treatment.mass_points}
     group = Group(frame, FittedCurve(weighted=sample, **about), Run())
     return Weights(Results([{None: group}], [], None, central_grid([sample]), chosen.title, 0, warned))
 

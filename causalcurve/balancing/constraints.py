@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from causalcurve.balancing.features import Additions, Features, feature_name
 from causalcurve.core.arrays import Array, Matrix, scale_rows, side_by_side
 from causalcurve.core.scale import Scale, SparseScale
 from causalcurve.data.rows import Rows
@@ -19,10 +20,19 @@ class Constraints:
 
     All but the last kind keep their means. The last kind get mean zero: they are the correlations to remove.
     The indicator of each stated mass point is treated as the dose is, since who sits there is a question of its own.
+    The features that a search `added` come after the others, and so do its correlations.
     """
 
-    def __init__(self, sample: Sample, moments: int = 1, dose_moments: int = 1, interactions: bool = False) -> None:
-        count = len(sample.terms)
+    def __init__(
+        self,
+        sample: Sample,
+        moments: int = 1,
+        dose_moments: int = 1,
+        interactions: bool = False,
+        added: Additions | None = None,
+    ) -> None:
+        count, self.added = len(sample.terms), added or Additions({})
+        features, terms = self.added.features, self.added.terms
         curved = np.flatnonzero(~sample.two_valued).tolist()
         powers = [(column,) * power for power in range(2, max(moments, dose_moments) + 1) for column in curved]
         crossed_powers = (moments - 1) * len(curved)
@@ -31,6 +41,7 @@ class Constraints:
         first = 1 + dose_moments + len(self._mass_points)
         self.of_dose = np.r_[1, 1 + dose_moments : first]  # the columns that are crossed with the features
         self.size = first + (1 + len(self.of_dose)) * crossed + len(powers) - crossed_powers
+        self.size += len(features) + len(terms)
         if self.size > MOST_CONSTRAINTS:
             raise CausalCurveError(
                 f"Balancing needs {self.size:,} constraints here, and the limit is {MOST_CONSTRAINTS:,}. "
@@ -46,18 +57,29 @@ class Constraints:
             (0, crossed - count),
         )
         self.crossed = slice(first, first + crossed)
-        self.correlations = slice(self.size - len(self.of_dose) * crossed, self.size)
+        self.correlations = slice(self.size - len(self.of_dose) * crossed - len(terms), self.size)
+        self._added_pairs = np.array([[features.index(side) for side in term] for term in terms], int).reshape(-1, 2).T
+        # For each correlation, the two columns whose product it is.
+        self.pairs = np.hstack(
+            [
+                [self.of_dose.repeat(crossed), np.tile(np.r_[self.crossed], len(self.of_dose))],
+                self._added_pairs + self.correlations.start - len(features),
+            ]
+        )
+        self._added_pairs += len(self._products)
         # About how many numbers a row takes.
         self.width = self.size if interactions else self.size - (1 + len(self.of_dose)) * (count - sample.linear_width)
         self.names = [*sample.terms, *(_name(product, sample.terms) for product in self._products)][:crossed]
         self.names += [f"{name} at a mass point" for _ in self._mass_points for name in self.names]
+        self.names += [feature_name(term.of_covariates, sample) for term in terms]
         shares = sample.doses.mass[sample.doses.values.searchsorted(self._mass_points)] / sample.doses.mass.sum()
         self._indicator_scale = Scale(shares, np.sqrt(shares * (1 - shares)))
         if len(shares):  # the dose then counts only among the other rows, so that a tolerance binds there too
             rest = sample.doses.without(self._mass_points)
             _, centre, squares = Scale.moments(rest.values, rest.mass)
             self._dose_scale = Scale(centre, np.sqrt(squares / sample.doses.mass.sum()))
-        if self._products:
+        self._derives = bool(self._products or features)
+        if self._derives:
             scale = Scale.from_chunks(sample.chunks.map(lambda rows: (self._multiply(rows), rows.weight)))
             self._product_scale = Scale(scale.centre, np.where(scale.sd > 1e-10, scale.sd, np.inf))
 
@@ -66,32 +88,34 @@ class Constraints:
         at_mass_point = rows.dose[:, None] == self._mass_points
         powers = np.vander(self._dose_scale(rows.dose) * ~at_mass_point.any(axis=1), first, increasing=True)
         powers[:, self.of_dose[1:]] = self._indicator_scale(at_mass_point)
-        products = self._product_scale(self._multiply(rows)) if self._products else np.empty((len(rows), 0))
+        products = self._product_scale(self._multiply(rows)) if self._derives else np.empty((len(rows), 0))
+        added = products[:, self._added_pairs[0]] * products[:, self._added_pairs[1]]
         if isinstance(self._linear_scale, SparseScale):
             features = side_by_side(rows.covariates.scaled(self._linear_scale), products)
             crossed = (scale_rows(features[:, : len(self.means)], powers[:, j]) for j in self.of_dose)
-            return side_by_side(powers, features, *crossed)
+            return side_by_side(powers, features, *crossed, added)
         # The same in place, since every pass over large data starts here.
         matrix, last = np.empty((len(rows), self.size), order="F"), first + rows.covariates.width
         matrix[:, :first], matrix[:, last : self.correlations.start] = powers, products
         rows.covariates.centred(self._covariate_scale.centre, out=matrix[:, first:last])
         matrix[:, first:last] *= 1 / self._covariate_scale.sd
-        for j, out in zip(self.of_dose, np.hsplit(matrix[:, self.correlations], len(self.of_dose)), strict=True):
+        end = self.size - added.shape[1]
+        matrix[:, end:], blocks = added, np.hsplit(matrix[:, self.correlations.start : end], len(self.of_dose))
+        for j, out in zip(self.of_dose, blocks, strict=True):
             np.multiply(matrix[:, self.crossed], matrix[:, j, None], out=out)
         return matrix
 
     def targets(self, means: Array) -> Array:
         """What the weighted means must be, given the columns' means under the sampling weights."""
         targets = means.copy()
-        targets[..., self.correlations] = np.concatenate(
-            [means[..., [j]] * means[..., self.crossed] for j in self.of_dose], -1
-        )
+        targets[..., self.correlations] = means[..., self.pairs[0]] * means[..., self.pairs[1]]
         return targets
 
     def imbalance(self, columns: Matrix, rows: Rows, loadings: Array) -> Array:
         """Each row's part in the imbalance, times `loadings`. Targets are sample means, so it has a part in them."""
         of_targets = loadings[: self.correlations.start].copy()
-        of_targets[self.of_dose] += self.means @ np.array(np.split(loadings[self.correlations], len(self.of_dose)))
+        of_crossed = loadings[self.correlations][: len(self.of_dose) * len(self.means)]
+        of_targets[self.of_dose] += self.means @ np.array(np.split(of_crossed, len(self.of_dose)))
         weighted, targets = columns @ loadings, columns[:, : len(of_targets)] @ of_targets
         weighted *= rows.balancing[:, None]
         weighted -= targets
@@ -99,9 +123,12 @@ class Constraints:
         return weighted
 
     def _multiply(self, rows: Rows) -> Array:
+        added = Features(self.added, rows)(self.added.features)
+        if not self._products:
+            return added
         values = rows.covariates.dense()
         standard = {j: self._covariate_scale[j](values[:, j]) for j in set().union(*self._products)}
-        return np.array([math.prod(standard[j] for j in product) for product in self._products]).T
+        return np.array([*(math.prod(standard[j] for j in product) for product in self._products), *added.T]).T
 
 
 def _name(product: tuple[int, ...], terms: tuple[str, ...]) -> str:

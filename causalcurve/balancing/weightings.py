@@ -12,7 +12,7 @@ from causalcurve.core.arrays import Array, row_products, scale_rows, weighted_gr
 from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows
 from causalcurve.data.sample import Sample
 from causalcurve.errors import BalanceError, CausalCurveError, listing
-from causalcurve.inference.influence import EstimatingEquations, Weighting
+from causalcurve.inference.influence import EstimatingEquations
 from causalcurve.inference.resampling import reweigh_each
 
 AT_BOUND = 1e-5  # a solver leaves a covariance about this far from a bound that binds
@@ -22,7 +22,7 @@ MOST_WORK = 2 * 10**11  # rows times constraints squared, in one Newton step
 MOST_WIDTH = 2_000  # and half that under a tolerance, whose steps are far slower
 
 
-def balance(sample: Sample, programme: Programme, *, on_dual: bool) -> Weighting:
+def balance(sample: Sample, programme: Programme, *, on_dual: bool) -> "Balanced":
     """Steps on the dual are far faster. Where they do not settle, the primal programme is tried, if it is small."""
     constraints, small = programme.constraints, programme.is_small(sample)
     _refuse_if_too_large(sample, programme, small=small)
@@ -41,6 +41,15 @@ def balance(sample: Sample, programme: Programme, *, on_dual: bool) -> Weighting
     if weighting is None:
         raise _refusal(sample, programme, programme.prices(sample, bound) if small else None)
     return weighting
+
+
+def attempt(sample: Sample, programme: Programme, *, on_dual: bool) -> "Balanced | None":
+    """As `balance`, but with no time spent on why it fails."""
+    _refuse_if_too_large(sample, programme, small=True)
+    if programme.tolerance or not on_dual:
+        return _approximate(sample, programme, on_dual=on_dual)[0]
+    solution = newton.solve(sample, programme)
+    return _Exact(programme, solution) if solution.converged[0] else None
 
 
 def _refuse_if_too_large(sample: Sample, programme: Programme, *, small: bool) -> None:
@@ -62,7 +71,7 @@ def _refuse_if_too_large(sample: Sample, programme: Programme, *, small: bool) -
         )
 
 
-def _approximate(sample: Sample, programme: Programme, *, on_dual: bool) -> tuple[Weighting | None, float]:
+def _approximate(sample: Sample, programme: Programme, *, on_dual: bool) -> tuple["Balanced | None", float]:
     """With the least bound that was tried."""
     constraints = programme.constraints
     bounds = np.full(len(constraints.names), float(programme.tolerance))
@@ -72,9 +81,8 @@ def _approximate(sample: Sample, programme: Programme, *, on_dual: bool) -> tupl
             break
         means, squares = _moments(constraints, sample, weights)
         # Weights change standard deviations too. Where that lifts a correlation over the tolerance, its bound is cut.
-        variances = np.outer(squares[constraints.of_dose], squares[constraints.crossed] - constraints.means**2)
-        allowed = programme.tolerance * np.sqrt(variances.ravel())
-        achieved = means[constraints.correlations]
+        allowed = programme.tolerance * np.sqrt(np.maximum(squares - means**2, 0)[constraints.pairs].prod(axis=0))
+        achieved = (means - constraints.targets(means))[constraints.correlations]
         if (np.abs(achieved) <= allowed + ACCURACY * (bounds == 0)).all():
             return _Approximate(programme, weights, bounds, achieved, on_dual), 0
         bounds = np.minimum(bounds, 0.998 * allowed)
@@ -192,3 +200,6 @@ class _Approximate:
 
     def refit(self, replicates: Sample) -> Sample:
         return reweigh_each(replicates, partial(_solve_within, self.programme, self.bounds, self.on_dual))
+
+
+Balanced = _Exact | _Approximate

@@ -42,8 +42,8 @@ class Capped(WeightingMethod):
         cut = brentq(excess, 1e-12 * most, 2 * most)
         return _Cut(weighting, cut, mean(cut))
 
-    def describe(self, sample: Sample) -> dict[str, str]:
-        return self.inner.describe(sample)
+    def describe(self, sample: Sample, weighting: Weighting | None = None) -> dict[str, str]:
+        return self.inner.describe(sample, weighting.inner if isinstance(weighting, _Cut) else None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,7 @@ class IPW(WeightingMethod, name="ipw"):
     def weigh(self, sample: Sample) -> Weighting:
         return _RATIOS[self.numerator](sample, LinearDesign.from_sample(sample), self._transform(sample))
 
-    def describe(self, sample: Sample) -> dict[str, str]:
+    def describe(self, sample: Sample, weighting: Weighting | None = None) -> dict[str, str]:
         return {
             "Dose model": f"normal and linear for the {self._transform(sample).name}, with a {self.numerator} numerator"
         }

@@ -2,35 +2,45 @@
 
 from dataclasses import dataclass
 from math import inf
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.divergences import Divergence
 from causalcurve.balancing.programme import Programme
+from causalcurve.balancing.search import Searched, search
 from causalcurve.balancing.weightings import balance
 from causalcurve.data.sample import Sample
 from causalcurve.inference.influence import Weighting
 from causalcurve.methods.weighted import WeightingMethod
-from causalcurve.options import check_between, check_whole
+from causalcurve.options import check_between, check_choice, check_whole
 
 
 @dataclass(frozen=True, kw_only=True)
 class MomentBalancing(WeightingMethod):
     divergence: ClassVar[type[Divergence]]
 
-    moments: int = 1
-    dose_moments: int = 1
-    interactions: bool = False
+    moments: int | None = None
+    dose_moments: int | None = None
+    interactions: bool | None = None
     tolerance: float = 0
     max_weight: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_whole("moments", self.moments, 1, 3)
-        check_whole("dose_moments", self.dose_moments, 1, 3)
+        for name, value in self._stated.items():
+            if name == "interactions":
+                check_choice(name, value, (True, False))
+            else:
+                check_whole(name, value, 1, 3)
         check_between("tolerance", self.tolerance, 0, 1, ends="[]")
         if self.max_weight is not None:
             check_between("max_weight", self.max_weight, 1)
+
+    @property
+    def _stated(self) -> dict[str, Any]:
+        """Any of these turns the search off."""
+        options = {"moments": self.moments, "dose_moments": self.dose_moments, "interactions": self.interactions}
+        return {name: value for name, value in options.items() if value is not None}
 
     @property
     def on_dual(self) -> bool:
@@ -45,16 +55,18 @@ class MomentBalancing(WeightingMethod):
         return self.tolerance
 
     def weigh(self, sample: Sample) -> Weighting:
-        constraints = Constraints(sample, self.moments, self.dose_moments, self.interactions)
+        constraints = Constraints(sample, **self._stated)
         programme = Programme(constraints, self.divergence(self.max_weight or inf), self.tolerance)
-        return balance(sample, programme, on_dual=self.on_dual)
+        return (balance if self._stated else search)(sample, programme, on_dual=self.on_dual)
 
-    def describe(self, sample: Sample) -> dict[str, str]:
+    def describe(self, sample: Sample, weighting: Weighting | None = None) -> dict[str, str]:
         parts = {
-            f"covariate moments: {self.moments}": True,
-            f"dose moments: {self.dose_moments}": True,
+            "first moments and what a search added": not self._stated,
+            f"covariate moments: {self.moments or 1}": self._stated,
+            f"dose moments: {self.dose_moments or 1}": self._stated,
             "interactions": self.interactions,
             f"correlations within {self.tolerance:g}": self.tolerance,
             f"weights at most {self.max_weight}": self.max_weight,
         }
-        return {"Constraints": ", ".join(part for part, holds in parts.items() if holds)}
+        chosen = weighting.describe(sample) if isinstance(weighting, Searched) else {}
+        return {"Constraints": ", ".join(part for part, holds in parts.items() if holds)} | chosen

@@ -29,8 +29,8 @@ class WeightingMethod(Method):
     @abstractmethod
     def weigh(self, sample: Sample) -> Weighting: ...
 
-    def describe(self, sample: Sample) -> dict[str, str]:
-        """Lines for the summary."""
+    def describe(self, sample: Sample, weighting: Weighting | None = None) -> dict[str, str]:
+        """Lines for the summary. With the `weighting`, they include what it chose."""
         return {}
 
     def weighted(self, sample: Sample) -> tuple[Sample, Weighting]:
@@ -49,7 +49,7 @@ class WeightingMethod(Method):
             resampling=smooth.resampling if weighting.batched else Resampling(),
             weighted=weighted,
             dose_model=getattr(weighting, "dose_model", None),
-            facts=self.describe(sample) | smooth.facts,
+            facts=self.describe(sample, weighting) | smooth.facts,
         )
 
 

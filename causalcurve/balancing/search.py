@@ -1,0 +1,136 @@
+"""Forward selection of constraints: add the terms whose correlation is beyond chance, solve again, and test again.
+
+It never reads the outcome.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalcurve.balancing.candidates import Candidates
+from causalcurve.balancing.constraints import Constraints
+from causalcurve.balancing.dependence import FOLLOW_UP_LEVEL, LEVEL, Dependence
+from causalcurve.balancing.diagnostics import correlations
+from causalcurve.balancing.features import EXPECTED_DOSE, Additions, Term, feature_name
+from causalcurve.balancing.programme import Programme
+from causalcurve.balancing.weightings import Balanced, attempt, balance
+from causalcurve.core.arrays import Array
+from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows
+from causalcurve.data.sample import Sample
+from causalcurve.errors import CausalCurveError, listing, warn
+from causalcurve.inference.influence import EstimatingEquations
+
+FIRST_LOOK_ROWS, FIRST_LOOK_SHARE = 20_000, 0.1  # whichever is more; the summary gives the rows
+MOST_ROUNDS, MOST_FAILURES = 20, 4  # whatever is left after either is warned of
+MOST_LISTED = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Searched:
+    """Refits keep the chosen terms."""
+
+    inner: Balanced
+    rows: int  # that were searched
+
+    @property
+    def batched(self) -> bool:
+        return self.inner.batched
+
+    def weights(self, rows: Rows) -> Array:
+        return self.inner.weights(rows)
+
+    def estimating_equations(self, rows: Rows) -> EstimatingEquations:
+        return self.inner.estimating_equations(rows)
+
+    def refit(self, replicates: Sample) -> Sample:
+        return self.inner.refit(replicates)
+
+    def describe(self, sample: Sample) -> dict[str, str]:
+        terms = [" with ".join(feature_name(side, sample) for side in term) for term in _added(self.inner).terms]
+        text = listing(terms, MOST_LISTED) or "nothing"
+        if self.rows < len(sample):
+            text += f" (searched on {self.rows:,} of the rows)"
+        return {"Also uncorrelated": text}
+
+
+def search(sample: Sample, programme: Programme, *, on_dual: bool) -> Searched:
+    """`programme` has first moments alone, and its weights stand wherever no more can be met."""
+    first = balance(sample, programme, on_dual=on_dual)
+    path, left, rows = [first], list[Term](), 0
+    for part in _subsamples(sample) if sample.terms else ():
+        # A subsample can leave a rare level with too few rows to balance.
+        if start := first if part is sample else attempt(part, programme, on_dual=True):
+            (path, left), rows = _select(part, start), len(part)
+            if len(part) > 0.9 * SUBSAMPLE_ROWS or not (left or path[1:]):
+                break
+    if sample.terms and not rows:
+        warn(
+            "Only first moments are balanced: no subsample could be, so other dependence was not searched for. "
+            "Merge rare levels, or fit on data.compute()."
+        )
+    chosen, steps = None, len(path) - 1
+    if path[0] is first and on_dual:
+        chosen = path[-1]
+    while steps and not (chosen := chosen or _extended(sample, programme, _added(path[steps]), on_dual=on_dual)):
+        steps //= 2
+    if left := [*_added(path[-1]).terms[len(_added(chosen or first).terms) :], *left]:
+        warn(
+            f"{sample.meta.dose} still depends on {listing(_columns(sample, left, _added(path[-1])))} beyond chance, "
+            "and no weights were found that remove it. The curve may be biased, and its intervals too narrow. Restrict "
+            "the data to the doses that most units could have had, or use the default method."
+        )
+    return Searched(chosen or first, rows)
+
+
+def _subsamples(sample: Sample) -> Iterator[Sample]:
+    """Ever larger ones."""
+    first_look = min(max(FIRST_LOOK_ROWS, int(FIRST_LOOK_SHARE * len(sample))), SUBSAMPLE_ROWS)
+    most = len(sample) if sample.rows.in_memory else min(len(sample), SUBSAMPLE_ROWS)
+    for size in sorted({min(first_look, most), min(SUBSAMPLE_ROWS, most), most}):
+        if (rows := sample.collect(size)) is sample.rows:
+            yield sample
+        else:
+            yield replace(sample, rows=replace(rows, position=np.arange(len(rows))))
+
+
+def _select(sample: Sample, start: Balanced) -> tuple[list[Balanced], list[Term]]:
+    """The weights after each round, and the terms that are still beyond chance."""
+    candidates, path, barred = Candidates(sample), [start], set[Term]()
+    added = candidates.additions([])
+    for _ in range(MOST_ROUNDS):
+        level = FOLLOW_UP_LEVEL if added.terms else LEVEL
+        found = Dependence.measure(candidates, added, path[-1], barred).beyond_chance(level)
+        if not found and not barred:
+            return path, []
+        if not found or len(barred) == MOST_FAILURES:
+            break
+        for terms in [found, found[:1]][: len(found)]:
+            more = candidates.additions([*added.terms, *terms])
+            if solved := _extended(sample, start.programme, more, on_dual=True):
+                path, added = [*path, solved], more
+                break
+        else:
+            barred.add(found[0])
+    return path, Dependence.measure(candidates, added, path[-1]).beyond_chance(LEVEL)
+
+
+def _extended(sample: Sample, programme: Programme, added: Additions, *, on_dual: bool) -> Balanced | None:
+    try:
+        return attempt(sample, replace(programme, constraints=Constraints(sample, added=added)), on_dual=on_dual)
+    except CausalCurveError:  # past a limit on the programme's size
+        return None
+
+
+def _added(weighting: Balanced) -> Additions:
+    return weighting.programme.constraints.added
+
+
+def _columns(sample: Sample, terms: Sequence[Term], added: Additions) -> list[str]:
+    """The expected dose stands for the columns that have terms, and those most correlated with the dose."""
+    variables = [shape.variable for term in terms for shape in term.of_covariates]
+    if EXPECTED_DOSE in variables:
+        strength = np.abs(correlations(sample)[0])
+        variables += [shape.variable for term in added.terms for shape in term.of_covariates]
+        variables += np.argsort(-strength)[: np.sum(strength >= strength.max() / 2)].tolist()
+    return [sample.terms[variable] for variable in dict.fromkeys(variables) if variable >= 0]
