@@ -12,7 +12,7 @@ from causalcurve.core.arrays import Array, side_by_side, weighted_gram
 from causalcurve.core.distribution import Distribution
 from causalcurve.core.scale import SPARSE_SHARE, Scale, SparseScale
 from causalcurve.data.sample import Sample
-from causalcurve.data.treatment import OVER_NEIGHBOURS
+from causalcurve.data.treatment import MASS_POINT_SHARE, OVER_NEIGHBOURS
 from causalcurve.inference.influence import first_stage_loadings
 
 # Beside 1 for a value, a rank or a mass point. These cost more of the effective sample, so they need more evidence.
@@ -36,6 +36,7 @@ class Candidates:
             observed = Distribution.from_values(values, sample.rows.weight)
             self._ranks[variable], self._distinct[variable] = Ranks.from_distribution(observed), len(observed.values)
             self._mass_points[variable] = _mass_points(values) if len(observed.values) < len(values) else np.empty(0)
+        self._mass_points[DOSE] = np.union1d(self._mass_points[DOSE], sample.treatment.mass_points)
 
     def shapes(self, variable: int, added: Additions) -> dict[Feature, float]:
         if self._distinct[variable] <= 2:
@@ -43,10 +44,9 @@ class Candidates:
         given = (shape for feature in added.features for shape in feature if shape[:2] == (variable, "bend"))
         more = max(MORE_BENDS, SPARE_FEATURES // len(self.columns) if variable >= 0 else 0)
         bends = min(max((int(shape.which) for shape in given), default=0) + more, self._distinct[variable] - 1)
-        points = self._mass_points[variable]
         shares = {Shape(variable, "value"): 1, Shape(variable, "rank"): 1, Shape(variable, "square"): SQUARE_SHARE}
         shares |= {Shape(variable, "bend", waves): BEND_SHARE / waves for waves in range(1, bends + 1)}
-        shares |= {Shape(variable, "at", point): 1 / len(points) for point in points}
+        shares |= {Shape(variable, "at", point): 1 for point in self._mass_points[variable]}
         return {(shape,): share for shape, share in shares.items()}
 
     def of_covariates(self, added: Additions) -> dict[Feature, float]:
@@ -81,7 +81,9 @@ class Candidates:
 
 
 def _mass_points(values: Array) -> Array:
-    """Such as a zero, or a code for a missing value."""
+    """At an end or the mode, as a zero or a missing-value code is. Other heaps come of rounding, and say little."""
     distinct, counts = np.unique(values + 0.0, return_counts=True)
     beside = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
-    return distinct[(counts > OVER_NEIGHBOURS * beside) & (counts >= max(TIED_ROWS, TIED_SHARE * len(values)))]
+    heaped = (counts > OVER_NEIGHBOURS * beside) & (counts >= max(TIED_ROWS, TIED_SHARE * len(values)))
+    mode = counts >= max(counts.max(), MASS_POINT_SHARE * len(values))
+    return distinct[heaped & (mode | np.isin(distinct, distinct[[0, -1]]))]

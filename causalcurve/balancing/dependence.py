@@ -1,5 +1,6 @@
 """Tests of the dependence that weights leave between the dose and the covariates."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -7,18 +8,18 @@ import numpy as np
 from scipy.special import ndtri
 
 from causalcurve.balancing.candidates import Candidates
-from causalcurve.balancing.features import DOSE, Additions, Features, Shape, Term
+from causalcurve.balancing.features import DOSE, Additions, Features, Shape, Term, is_plain
 from causalcurve.balancing.weightings import Balanced
 from causalcurve.core.arrays import Array
-from causalcurve.core.chunks import BLOCK_CELLS, Chunks
-from causalcurve.data.rows import Rows
+from causalcurve.core.chunks import Chunks
+from causalcurve.data.rows import CHUNK_CELLS, FEWEST_CHUNK_ROWS, Rows
 from causalcurve.inference.clusters import cluster_sums
 from causalcurve.inference.influence import first_stage_loadings
 from causalcurve.inference.leverage import hc3
 
 LEVEL = 0.02  # shared among the columns, for each pair of plain shapes
 FOLLOW_UP_LEVEL = 0.1  # once first moments are known to fall short, a missed term costs more than an idle one
-SHORTLIST = 24  # terms that get the exact test in one round
+SHORTLIST = 12  # plain terms, and as many others, that get the exact test in one round
 # The variance that a correlation is granted beyond its own, as a share of 1 / rows. Without it, a term that the
 # constraints all but imply would be significant at a correlation too small to bias anything.
 NEGLIGIBLE_VARIANCE = 0.05
@@ -94,7 +95,9 @@ def _shortlist(candidates: Candidates, added: Additions, rows: Rows, known: set[
         tilted = own * dose[:, [of_dose.index(dose_rank)]]
         return linear, dose.T**2 @ np.square(columns, out=columns), tilted.T @ own, tilted.T**2 @ own**2
 
-    linear, squares, pairs, pair_squares = rows.chunks(BLOCK_CELLS // 4 // len(own_shares) + 256).total(sums)
+    linear, squares, pairs, pair_squares = rows.chunks(CHUNK_CELLS // len(own_shares) + FEWEST_CHUNK_ROWS // 2).total(
+        sums
+    )
     mean, (totals, cross) = linear[0] / len(rows), np.split(linear[1:], 2)
     squares += mean**2 * (doses**2).sum(axis=0)[:, None] - 2 * mean * cross
     first, second = np.triu_indices(len(ranks), 1)
@@ -107,8 +110,11 @@ def _shortlist(candidates: Candidates, added: Additions, rows: Rows, known: set[
             return Term(dose_rank, ranks[first[pair]] + ranks[second[pair]])
         return Term(of_dose[number // len(mean)], of_covariates[number % len(mean)])
 
-    order = np.argsort(-z / _critical(LEVEL * shares))[: SHORTLIST + len(known)]
-    kept = [number for number in order if term(number) not in known][:SHORTLIST]
+    order, kept = np.argsort(-z / _critical(LEVEL * shares)), list[int]()
+    plain = np.outer(*([is_plain(feature) for feature in side] for side in (of_dose, of_covariates)))
+    in_order = np.pad(plain.ravel(), (0, len(first)))[order]
+    for numbers in (order[in_order], order[~in_order]):
+        kept += itertools.islice((number for number in numbers if term(number) not in known), SHORTLIST)
     return [term(number) for number in kept], shares[kept]
 
 

@@ -37,11 +37,12 @@ class Term(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is of the dose and one column, with no square or bend."""
-        shapes = self.of_dose + self.of_covariates
-        return len(shapes) == 2 and all(
-            shape.kind in ("value", "rank", "at") and shape.variable != EXPECTED_DOSE for shape in shapes
-        )
+        return is_plain(self.of_dose) and is_plain(self.of_covariates)
+
+
+def is_plain(feature: Feature) -> bool:
+    """Whether it is of one observed variable, with no square or bend."""
+    return len(feature) == 1 and feature[0].kind in ("value", "rank", "at") and feature[0].variable != EXPECTED_DOSE
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,11 @@ class Features:
         rows, slopes = self._rows, self._additions.feature_slopes
         if variable == EXPECTED_DOSE:
             return rows.covariates.times(self._additions.slopes) + self(list(slopes)) @ list(slopes.values())
-        return rows.dose if variable == DOSE else rows.covariates.select([variable]).dense()[:, 0]
+        if variable == DOSE:
+            return rows.dose
+        if (coded := rows.covariates.coded)[variable]:
+            return rows.covariates.select([variable]).dense()[:, 0]
+        return rows.covariates.numbers[:, np.count_nonzero(~coded[:variable])]
 
 
 def feature_name(feature: Feature, sample: Sample) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from causalcurve.balancing.candidates import Candidates
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.dependence import FOLLOW_UP_LEVEL, LEVEL, Dependence
-from causalcurve.balancing.diagnostics import correlations
+from causalcurve.balancing.diagnostics import WORRYING_SHARE, correlations
 from causalcurve.balancing.features import EXPECTED_DOSE, Additions, Term, feature_name
 from causalcurve.balancing.programme import Programme
 from causalcurve.balancing.weightings import Balanced, attempt, balance
@@ -22,7 +22,7 @@ from causalcurve.errors import CausalCurveError, listing, warn
 from causalcurve.inference.influence import EstimatingEquations
 
 FIRST_LOOK_ROWS, FIRST_LOOK_SHARE = 20_000, 0.1  # whichever is more; the summary gives the rows
-MOST_ROUNDS, MOST_FAILURES = 20, 4  # whatever is left after either is warned of
+MOST_ROUNDS, MOST_FAILURES = 12, 5  # whatever is left after either is warned of
 MOST_LISTED = 40
 
 
@@ -77,7 +77,7 @@ def search(sample: Sample, programme: Programme, *, on_dual: bool) -> Searched:
     if left := [*_added(path[-1]).terms[len(_added(chosen or first).terms) :], *left]:
         warn(
             f"{sample.meta.dose} still depends on {listing(_columns(sample, left, _added(path[-1])))} beyond chance, "
-            "and no weights were found that remove it. The curve may be biased, and its intervals too narrow. Restrict "
+            "and no usable weights remove it. The curve may be biased, and its intervals too narrow. Restrict "
             "the data to the doses that most units could have had, or use the default method."
         )
     return Searched(chosen or first, rows)
@@ -95,23 +95,27 @@ def _subsamples(sample: Sample) -> Iterator[Sample]:
 
 
 def _select(sample: Sample, start: Balanced) -> tuple[list[Balanced], list[Term]]:
-    """The weights after each round, and the terms that are still beyond chance."""
+    """The weights after each round, and the terms that are still beyond chance.
+
+    Where some units could never have some doses there is no end of terms, and each costs rows. So only the plain ones,
+    which are few, may take the effective sample below a set share of what first moments leave.
+    """
     candidates, path, barred = Candidates(sample), [start], set[Term]()
-    added = candidates.additions([])
-    for _ in range(MOST_ROUNDS):
+    added, least = candidates.additions([]), WORRYING_SHARE * _effective_size(sample, start)
+    failures, found = 0, list[Term]()
+    while len(path) <= MOST_ROUNDS and failures < MOST_FAILURES:
         level = FOLLOW_UP_LEVEL if added.terms else LEVEL
-        found = Dependence.measure(candidates, added, path[-1], barred).beyond_chance(level)
-        if not found and not barred:
-            return path, []
-        if not found or len(barred) == MOST_FAILURES:
+        if not (found := found or Dependence.measure(candidates, added, path[-1], barred).beyond_chance(level)):
+            if not barred:
+                return path, []
             break
-        for terms in [found, found[:1]][: len(found)]:
-            more = candidates.additions([*added.terms, *terms])
-            if solved := _extended(sample, start.programme, more, on_dual=True):
-                path, added = [*path, solved], more
-                break
-        else:
-            barred.add(found[0])
+        more = candidates.additions([*added.terms, *found])
+        solved = _extended(sample, start.programme, more, on_dual=True)
+        if solved and (all(term.is_plain for term in found) or _effective_size(sample, solved) >= least):
+            path, added, found = [*path, solved], more, []
+        else:  # try the stronger half, or pass over a term that fails alone
+            barred.update(found if len(found) == 1 else ())
+            failures, found = failures + 1, found[: len(found) // 2]
     return path, Dependence.measure(candidates, added, path[-1]).beyond_chance(LEVEL)
 
 
@@ -120,6 +124,10 @@ def _extended(sample: Sample, programme: Programme, added: Additions, *, on_dual
         return attempt(sample, replace(programme, constraints=Constraints(sample, added=added)), on_dual=on_dual)
     except CausalCurveError:  # past a limit on the programme's size
         return None
+
+
+def _effective_size(sample: Sample, weighting: Balanced) -> float:
+    return sample.assign(balancing=weighting.weights).effective_sizes()[1]
 
 
 def _added(weighting: Balanced) -> Additions:
