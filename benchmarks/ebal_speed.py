@@ -1,4 +1,4 @@
-"""Entropy balancing from the formula to tidy(), beside its peers. Needs `pip install ebal`; R is optional.
+"""WeightIt's entropy balancing from the formula to tidy(), beside its peers. Needs `pip install ebal`; R is optional.
 
 python benchmarks/ebal_speed.py
 """
@@ -24,7 +24,7 @@ def compare(rows, covariates, refits):
     data = linear_dose(rows, covariates)
 
     def ours():
-        fit = cc.dose_response("y ~ dose(t) + .", data, "ebal", progress=False)
+        fit = cc.dose_response("y ~ dose(t) + .", data, cc.EntropyBalancing(moments=1), progress=False)
         return (fit.bootstrap(refits) if refits else fit).tidy()
 
     def pypi():

@@ -19,7 +19,7 @@ METHODS = {
     "paper-unweighted": cc.ADMIT.paper(reweighting=0),
     "algorithm-1": cc.ADMIT.paper(bins="width", outcome_gradient=False),
     "vcnet": cc.VCNet(),
-    "vcnet-ebal": cc.VCNet(balance=cc.EntropyBalancing()),
+    "vcnet-ebal": cc.VCNet(balance=cc.EntropyBalancing(moments=1)),
     "drnet": cc.DRNet(),
     "scigan": cc.SCIGAN(),
     "vcnet-paper": cc.VCNet.paper(),

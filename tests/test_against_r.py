@@ -12,7 +12,7 @@ import causalcurve as cc
 from causalcurve.balancing.diagnostics import correlations
 from causalcurve.formula.build import build_sample
 
-NHANES_SPLINE = cc.EntropyBalancing(smoother=cc.Spline(knots=[-0.5, 0.5, 1, 1.5, 3.5]))
+NHANES_SPLINE = cc.EntropyBalancing(moments=1, smoother=cc.Spline(knots=[-0.5, 0.5, 1, 1.5, 3.5]))
 
 
 @pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
@@ -35,14 +35,16 @@ NHANES_SPLINE = cc.EntropyBalancing(smoother=cc.Spline(knots=[-0.5, 0.5, 1, 1.5,
     ],
 )
 def test_entropy_weights(name, file, options, sampling, solver, rtol, atol):
-    found = cc.balance_weights(*real(name), cc.EntropyBalancing(solver=solver, **options), weights=sampling)
+    found = cc.balance_weights(
+        *real(name), cc.EntropyBalancing(solver=solver, **{"moments": 1} | options), weights=sampling
+    )
     assert_allclose(found.weights, reference(file).iloc[:, 0], rtol=rtol, atol=atol)
 
 
 def test_nhefs_curves():
     expected = reference("curves_nhefs")
     spline, loess = (
-        cc.dose_response(*real("nhefs"), cc.EntropyBalancing(smoother=smoother), grid=expected.t).tidy()
+        cc.dose_response(*real("nhefs"), cc.EntropyBalancing(moments=1, smoother=smoother), grid=expected.t).tidy()
         for smoother in (cc.Spline(knots=[-80, -15, -3, 5, 50]), cc.Loess(span=0.75))
     )
     assert_allclose(spline.estimate, expected.spline, rtol=1e-8)
@@ -72,7 +74,7 @@ def test_slope_and_band():
 @pytest.mark.parametrize(("column", "span", "degree"), [("span075_deg2", 0.75, 2), ("span050_deg1", 0.5, 1)])
 def test_loess(column, span, degree):
     expected = reference("loess_nhanes")
-    fit = cc.dose_response(*real("nhanes"), cc.EntropyBalancing(smoother=cc.Loess(span=span, degree=degree)))
+    fit = cc.dose_response(*real("nhanes"), cc.EntropyBalancing(moments=1, smoother=cc.Loess(span=span, degree=degree)))
     assert_allclose(fit.tidy(expected.t).estimate, expected[column], rtol=1e-9)
 
 

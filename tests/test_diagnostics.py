@@ -13,7 +13,7 @@ from causalcurve.methods.base import METHODS
 
 def test_nonlinear_dependence_is_a_canonical_correlation(data):
     data = data.assign(t=data.t + 0.7 * data.x2**2, flag=data.x1 > 0)
-    table = cc.balance_weights("~ dose(t) + x2 + flag", data).balance()
+    table = cc.balance_weights("~ dose(t) + x2 + flag", data, cc.EntropyBalancing(moments=1)).balance()
 
     def quadratic(column):
         squashed = (z := stats.zscore(column.astype(float))) / np.sqrt(1 + z**2 / 4)

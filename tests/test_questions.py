@@ -23,7 +23,7 @@ def fit_to(curve, rows=2000, seed=0, **options):
 
 def test_agrees_with_adrftools():
     expected = json.loads(shared_file("reference/adrf_nhanes_marginal_tests.json").read_text())
-    method = cc.EntropyBalancing(smoother=cc.Spline(knots=[-0.5, 0.5, 1, 1.5, 3.5]))
+    method = cc.EntropyBalancing(moments=1, smoother=cc.Spline(knots=[-0.5, 0.5, 1, 1.5, 3.5]))
     fit = cc.dose_response(*real("nhanes"), method, grid=np.linspace(0, 2.5, 51))
     for shape in ("flat", "linear", "quadratic"):
         assert fit.test(shape).p_value == pytest.approx(expected[f"p_{shape}"]["imhof"], abs=1e-6)

@@ -13,11 +13,12 @@ class EntropyBalancing(MomentBalancing, name="ebal"):
 
     Parameters
     ----------
-    moments : int
-        Decorrelate the dose from powers of each covariate up to this one (1 to 3).
-    dose_moments : int
+    moments : int, optional
+        Decorrelate the dose from powers of each covariate up to this one (1 to 3). With none of `moments`,
+        `dose_moments` and `interactions`, the constraints are chosen from the data.
+    dose_moments : int, optional
         Keep this many moments of the dose, and of each covariate, unchanged (1 to 3).
-    interactions : bool
+    interactions : bool, optional
         Also balance the product of each pair of covariates.
     tolerance : float
         The largest absolute correlation that may remain.
@@ -32,8 +33,10 @@ class EntropyBalancing(MomentBalancing, name="ebal"):
     -----
     The weights w minimise the sum of w log w, keep the means of the dose and the covariates, and make the dose
     uncorrelated with each covariate. The outcome is then smoothed on the dose under them. The curve is right if
-    removing those correlations removes the dependence, which may fail for a skewed dose. The weights equal WeightIt's,
-    and the intervals allow for their estimation.
+    removing those correlations removes the dependence. So by default ranks, bends, mass points and products are added
+    until no correlation beyond chance is left, without reading the outcome, and the summary lists them. With any of
+    `moments`, `dose_moments` or `interactions`, nothing is added and the weights equal WeightIt's. The intervals allow
+    for the weights' estimation, and take the choice of constraints as given.
 
     References
     ----------

@@ -14,11 +14,12 @@ class StableBalancing(MomentBalancing, name="stable"):
     ----------
     smoother : str or smoother
         ``"spline"``, ``"loess"``, ``"gam"``, or a `Spline`, `Loess` or `GAM`.
-    moments : int
-        Decorrelate the dose from powers of each covariate up to this one (1 to 3).
-    dose_moments : int
+    moments : int, optional
+        Decorrelate the dose from powers of each covariate up to this one (1 to 3). With none of `moments`,
+        `dose_moments` and `interactions`, the constraints are chosen from the data.
+    dose_moments : int, optional
         Keep this many moments of the dose, and of each covariate, unchanged (1 to 3).
-    interactions : bool
+    interactions : bool, optional
         Also balance the product of each pair of covariates.
     tolerance : float
         The largest absolute correlation that may remain.
@@ -27,8 +28,8 @@ class StableBalancing(MomentBalancing, name="stable"):
 
     Notes
     -----
-    The weights w minimise the sum of (w - 1)², and many can be nearly zero. As with `EntropyBalancing`, the curve is
-    right if removing correlations with the dose removes the dependence.
+    The weights w minimise the sum of (w - 1)², and many can be nearly zero. The constraints are chosen as in
+    `EntropyBalancing`, and the curve is right if removing those correlations with the dose removes the dependence.
 
     References
     ----------
