@@ -108,7 +108,7 @@ def test_awkward_doses(method, kind):
     if method == "cbgps" and kind in ("log-normal", "one outlier"):
         with refused("Balance cannot be reached", "Transform a skewed dose"):
             fit()
-    elif (method, kind) in [("ebal", "log-normal"), ("ebal", "one outlier"), ("stable", "one outlier")]:
+    elif (method, kind) in [("ebal", "one outlier"), ("stable", "one outlier")]:
         told(fit, "long tail|Overlap is poor")
     else:
         assert_allclose(estimates(fit()), curve(np.array(at)), atol=0.4)

@@ -10,7 +10,7 @@ import numpy as np
 from causalcurve.balancing.features import DOSE, EXPECTED_DOSE, SCORES, Additions, Feature, Features, Ranks, Shape, Term
 from causalcurve.core.arrays import Array, side_by_side, weighted_gram
 from causalcurve.core.distribution import Distribution
-from causalcurve.core.scale import SPARSE_SHARE, Scale, SparseScale
+from causalcurve.core.scale import FEWEST_SPARSE_COLUMNS, SPARSE_SHARE, Scale
 from causalcurve.data.sample import Sample
 from causalcurve.data.treatment import MASS_POINT_SHARE, OVER_NEIGHBOURS
 from causalcurve.inference.influence import first_stage_loadings
@@ -23,10 +23,11 @@ TIED_ROWS, TIED_SHARE = 5, 0.01  # the least that a mass point holds
 
 
 class Candidates:
-    """For rows in memory. The rare levels of a sparse design count only through the expected dose."""
+    """For rows in memory. Where rare levels are many, they count only through the expected dose."""
 
     def __init__(self, sample: Sample) -> None:
-        rare = sample.two_valued & (sample.sparsity.share < SPARSE_SHARE) & isinstance(sample.linear_scale, SparseScale)
+        rare = sample.two_valued & (sample.sparsity.share < SPARSE_SHARE)
+        rare &= rare.sum() >= FEWEST_SPARSE_COLUMNS
         self.sample, self.columns = sample, np.flatnonzero(~rare).tolist()
         self.product_share = 1 / max(len(self.columns), 2) ** 2
         self._ranks: dict[int, Ranks] = {}

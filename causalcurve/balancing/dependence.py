@@ -11,11 +11,8 @@ from causalcurve.balancing.candidates import Candidates
 from causalcurve.balancing.features import DOSE, Additions, Features, Shape, Term, is_plain
 from causalcurve.balancing.weightings import Balanced
 from causalcurve.core.arrays import Array
-from causalcurve.core.chunks import Chunks
 from causalcurve.data.rows import CHUNK_CELLS, FEWEST_CHUNK_ROWS, Rows
-from causalcurve.inference.clusters import cluster_sums
-from causalcurve.inference.influence import first_stage_loadings
-from causalcurve.inference.leverage import hc3
+from causalcurve.inference.influence import Sandwich
 
 LEVEL = 0.02  # shared among the columns, for each pair of plain shapes
 FOLLOW_UP_LEVEL = 0.1  # once first moments are known to fall short, a missed term costs more than an idle one
@@ -32,49 +29,41 @@ class Dependence:
     terms: list[Term]
     shares: Array  # of the test's level
     correlations: Array
-    influence: Array  # a row for each unit
-    projection: Array  # the cross-product of the rows' influence, which few clusters would give too roughly
+    covariance: Array
     negligible: float
 
     @classmethod
     def measure(
         cls, candidates: Candidates, added: Additions, weighting: Balanced, barred: Collection[Term] = ()
     ) -> "Dependence":
-        """The influence allows for the constraints, which remove part of each correlation's chance."""
-        rows = candidates.sample.assign(balancing=weighting.weights).rows
+        """The covariance allows for the constraints, which remove part of each correlation's chance."""
+        weighted = candidates.sample.assign(balancing=weighting.weights)
+        rows = weighted.rows
         terms, shares = _shortlist(candidates, added, rows, {*barred, *added.terms})
         features, mass = Features(added, rows), rows.mass / len(rows)
         products = _standardised(features([term.of_dose for term in terms]), mass)
         products *= _standardised(features([term.of_covariates for term in terms]), mass)
         correlations = mass @ products
 
-        influence, first_stage = mass[:, None] * (products - correlations), weighting.estimating_equations(rows)
-        jacobian = first_stage.jacobian()
-        inverse = first_stage_loadings(np.eye(len(jacobian)), jacobian)
-        influence -= first_stage.equations(inverse @ first_stage.response(influence))
-        assert first_stage.leverage
-        influence = hc3(influence, np.maximum(first_stage.leverage(inverse), 0)[:, None])
-        projection = influence.T @ influence
-        if candidates.sample.clustered:
-            influence = cluster_sums(Chunks([(rows.unit, influence)]), lambda chunk: chunk)
+        products -= correlations
+        root = Sandwich(weighted, weighting).root(lambda part: mass[part.position, None] * products[part.position])
         correlations *= np.abs(correlations) > weighting.programme.tolerance
-        return cls(terms, shares, correlations, influence, projection, NEGLIGIBLE_VARIANCE / len(rows))
+        return cls(terms, shares, correlations, root.T @ root, NEGLIGIBLE_VARIANCE / len(rows))
 
     def beyond_chance(self, level: float) -> list[Term]:
         """Strongest first, each given those before it. Plain terms go first, as the others can stand in for them."""
         critical, plain = _critical(level * self.shares), np.array([term.is_plain for term in self.terms])
-        covariance, projection = self.influence.T @ self.influence, self.projection
         left, allowed = np.eye(len(self.terms)), self.correlations != 0  # each term, less its part in those found
         found: list[Term] = []
         while allowed.any():
-            variances = np.maximum(np.diag(left.T @ covariance @ left), 0) + self.negligible
+            variances = np.maximum(np.diag(left.T @ self.covariance @ left), 0) + self.negligible
             excess = np.abs(self.correlations @ left) / np.sqrt(variances) / critical * allowed
             if (excess[plain] > 1).any():
                 allowed &= plain
             if excess[best := (excess * allowed).argmax()] <= 1:
                 break
             found.append(self.terms[best])
-            overlap = left[:, best] @ projection @ left
+            overlap = left[:, best] @ self.covariance @ left
             left = left - np.outer(left[:, best], overlap / max(overlap[best], 1e-300))
             allowed[best] = False
         return found
@@ -111,7 +100,7 @@ def _shortlist(candidates: Candidates, added: Additions, rows: Rows, known: set[
         return Term(of_dose[number // len(mean)], of_covariates[number % len(mean)])
 
     order, kept = np.argsort(-z / _critical(LEVEL * shares)), list[int]()
-    plain = np.outer(*([is_plain(feature) for feature in side] for side in (of_dose, of_covariates)))
+    plain = np.outer(list(map(is_plain, of_dose)), list(map(is_plain, of_covariates)))
     in_order = np.pad(plain.ravel(), (0, len(first)))[order]
     for numbers in (order[in_order], order[~in_order]):
         kept += itertools.islice((number for number in numbers if term(number) not in known), SHORTLIST)

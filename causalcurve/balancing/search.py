@@ -12,6 +12,7 @@ from causalcurve.balancing.candidates import Candidates
 from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.dependence import FOLLOW_UP_LEVEL, LEVEL, Dependence
 from causalcurve.balancing.diagnostics import WORRYING_SHARE, correlations
+from causalcurve.balancing.divergences import Divergence
 from causalcurve.balancing.features import EXPECTED_DOSE, Additions, Term, feature_name
 from causalcurve.balancing.programme import Programme
 from causalcurve.balancing.weightings import Balanced, attempt, balance
@@ -57,21 +58,22 @@ class Searched:
 def search(sample: Sample, programme: Programme, *, on_dual: bool) -> Searched:
     """`programme` has first moments alone, and its weights stand wherever no more can be met."""
     first = balance(sample, programme, on_dual=on_dual)
+    # Weights of another form leave a trace of dependence even in normal data, and chasing it costs more than it gains.
+    entropy = replace(programme, divergence=Divergence(programme.divergence.cap))
+    reusable = on_dual and entropy.divergence == programme.divergence
     path, left, rows = [first], list[Term](), 0
     for part in _subsamples(sample) if sample.terms else ():
         # A subsample can leave a rare level with too few rows to balance.
-        if start := first if part is sample else attempt(part, programme, on_dual=True):
+        if start := first if part is sample and reusable else attempt(part, entropy, on_dual=True):
             (path, left), rows = _select(part, start), len(part)
             if len(part) > 0.9 * SUBSAMPLE_ROWS or not (left or path[1:]):
                 break
     if sample.terms and not rows:
         warn(
-            "Only first moments are balanced: no subsample could be, so other dependence was not searched for. "
-            "Merge rare levels, or fit on data.compute()."
+            "Only first moments are balanced, since the search for other dependence found no weights to start from. "
+            "The curve may be biased. Merge rare levels, or use the default method."
         )
-    chosen, steps = None, len(path) - 1
-    if path[0] is first and on_dual:
-        chosen = path[-1]
+    chosen, steps = path[-1] if path[0] is first else None, len(path) - 1
     while steps and not (chosen := chosen or _extended(sample, programme, _added(path[steps]), on_dual=on_dual)):
         steps //= 2
     if left := [*_added(path[-1]).terms[len(_added(chosen or first).terms) :], *left]:
