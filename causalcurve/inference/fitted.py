@@ -51,6 +51,7 @@ class FittedCurve:
     refit: Callable[[Sample], CurveFunction] | None = None
     df_resid: float = np.inf
     bias: CurveFunction | None = None
+    allows_for: str = "smoothing bias"  # what `bias` holds, in a summary's words
     resampling: Resampling = field(default_factory=Resampling)
     unpenalised: Callable[[], "FittedCurve"] | None = None  # for tests, where the data chose how much to smooth `curve`
     link: Family = field(default_factory=Family)  # the scale on which intervals for the level are symmetric

@@ -140,9 +140,12 @@ class ColangeloLee(Method, name="dml"):
         }
         if self.guard:
             facts["Density guard"] = f"acted on {score.floored_share():.1%} of the rows near the central doses"
+        sparse = self.guard and (sample.clustered or not score.family.linear)
         return FittedCurve(
             curve=score.differenced(score.values),
             influence=score.differenced(score.influence),
+            bias=score.differenced(score.hidden_variance) if sparse else None,
+            allows_for="the variance that few events or clusters near a dose can hide",
             refit=partial(refit_each, partial(self._curve, transform, bandwidth, run.seed)),
             resampling=Resampling(batch=2),
             df_resid=sample.df_resid(1),

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.family import Family
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
@@ -17,8 +19,11 @@ from causalcurve.inference.leverage import beyond_even_share, hc3
 from causalcurve.nuisance.crossfit import CrossFit
 from causalcurve.nuisance.dose_model import DoseModel
 from causalcurve.nuisance.kernel_density import Density
+from causalcurve.nuisance.kernel_variance import PooledNoise
+from causalcurve.nuisance.support import screened_dose_model
 
 FEWEST_NEIGHBOURS = 10  # on each side, so that a window has a standard error
+BENDS = 3  # beyond a line; the kernel itself follows finer ones
 HIGHEST_FLOOR = 0.25  # of the dose's own density, so that a small window is still adjusted
 
 
@@ -39,6 +44,10 @@ class KernelScore:
         """Each is a window of its own."""
         return self.sample.treatment.mass_points if self.guard else np.empty(0)
 
+    @property
+    def family(self) -> Family:
+        return self.outcome.models[0].family(self.sample.family)
+
     def differenced(self, values: Callable[[Array], Array]) -> CurveFunction:
         """The paper's partial effect, a difference over h n^(-1/6)."""
         step = self.bandwidth * len(self.sample) ** (-1 / 6) / 2
@@ -52,26 +61,74 @@ class KernelScore:
         return plug_in + correction
 
     def influence(self, at: Array) -> Array:
-        (plug_in, correction, total), weigh = self._averages(at), self._weigher(at)
-        sample, chunks = self.sample, self.sample.chunks_for(len(at), cached=False)
-
-        def shares(rows: Rows) -> Array:
-            return weigh(rows)[0] / total * (rows.weight / len(sample))[:, None]
+        (plug_in, correction, _), sample = self._averages(at), self.sample
+        chunks, shares = sample.chunks_for(len(at), cached=False), self._sharer(at)
+        through_model = self._through_outcome_model(at) if self.guard else None
 
         of_clusters = None
         if self.guard and sample.clustered:
-            of_clusters = beyond_even_share(cluster_sums(chunks, lambda rows: (rows.unit, shares(rows))), sample)
+            sums = cluster_sums(chunks, lambda rows: (rows.unit, np.c_[rows.weight / len(sample), shares(rows)]))
+            of_clusters = beyond_even_share(sums, sample)
 
         def influence(rows: Rows) -> tuple[Array, Array]:
             curves, share = self.outcome.curves(rows, at), shares(rows)
-            residuals = self._residuals(rows, curves)
-            if self.guard:  # a few rows can carry most of a window's weight
-                leverage = share if of_clusters is None else np.maximum(share, of_clusters[rows.unit])
-                residuals = hc3(residuals - correction, leverage)
-            own = curves - plug_in - (0 if self.guard else correction)
-            return rows.unit, own * (rows.weight / len(sample))[:, None] + share * residuals
+            residuals, even = self._residuals(rows, curves), (rows.weight / len(sample))[:, None]
+            if through_model is None:
+                return rows.unit, even * (curves - plug_in - correction) + share * residuals
+            # A few rows can carry most of a window's weight, and a few clusters most of the sample's.
+            own, leverage = curves - plug_in, share
+            if of_clusters is not None:
+                own, leverage = hc3(own, of_clusters[rows.unit, :1]), np.maximum(share, of_clusters[rows.unit, 1:])
+            return rows.unit, even * own + share * hc3(residuals - correction, leverage) + through_model(rows)
 
         return influence_root(sample, chunks, influence)
+
+    def hidden_variance(self, at: Array) -> Array:
+        """A root of what `influence` misses in windows with few events or clusters."""
+        return self._pooled_noise.shortfall(self._sharer(at), len(at))
+
+    @cached_property
+    def _pooled_noise(self) -> PooledNoise:
+        return PooledNoise.fit(self.sample, self.family, self._working_columns[1])
+
+    def _through_outcome_model(self, at: Array) -> Callable[[Rows], Array]:
+        """A function that gives rows' influence through g, whose error cancels only as far as the weights balance.
+
+        A learner has no equations. It is taken to respond to a row as least squares on the dose and its expected value
+        would. Where a unit's doses stay in a narrow range, as in a panel, this is most of a slope's variance.
+        """
+        sample, shares, (location, fitted) = self.sample, self._sharer(at), self._working_columns
+        basis = sample.treatment.basis
+
+        def features(dose: Array, expected: Array) -> Array:
+            return np.column_stack([basis.with_constant(dose)[:, : basis.free + 1 + BENDS], expected])
+
+        def sums(rows: Rows) -> tuple[Array, Array]:
+            own = features(rows.dose, location[rows.position])
+            return weighted_gram(own, rows.weight), own.T @ shares(rows)
+
+        gram, weighted = sample.chunks_for(len(at), cached=False).total(sums)
+        loadings = np.linalg.lstsq(gram, features(at, np.zeros(len(at))).T - weighted, rcond=1e-10)[0]
+
+        def influence(rows: Rows) -> Array:
+            residuals = rows.weight * (rows.outcome - fitted[rows.position])
+            return features(rows.dose, location[rows.position]) @ loadings * residuals[:, None]
+
+        return influence
+
+    @cached_property
+    def _working_columns(self) -> tuple[Array, Array]:
+        """Each row's standardised expected dose, and its fitted outcome."""
+        chunks, weight = self.sample.chunks, self.sample.rows.weight
+        location = chunks.stack((self.dose_model or screened_dose_model(self.sample)).location)
+        centred = location - np.average(location, weights=weight)
+        spread = centred.std() if centred.std() > 1e-9 else np.inf
+        return centred / spread, chunks.stack(self.outcome.predict) if self.own is None else self.own
+
+    def _sharer(self, at: Array) -> Callable[[Rows], Array]:
+        """A function that gives rows' shares of the correction at each dose."""
+        weigh, total = self._weigher(at), self._averages(at)[2]
+        return lambda rows: weigh(rows)[0] / total * (rows.weight / len(self.sample))[:, None]
 
     def floored_share(self) -> float:
         weigh = self._weigher(self.sample.treatment.grid)

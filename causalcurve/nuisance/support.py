@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.distribution import Distribution
 from causalcurve.data.linear import LinearDesign
 from causalcurve.data.rows import Rows, is_drawn
 from causalcurve.data.sample import Sample
@@ -14,6 +16,8 @@ NODES = 201  # many to a window
 WINDOW = 0.1  # the reach on each side of a dose, as a share of the range in which 90% of doses lie
 THIN_SIZE = 10  # effective rows, below which a standard error is itself a guess
 THIN_SHARE = 0.5  # below which most of the population is extrapolated to
+FLANKING_ROWS = 2  # on each side of a unit's expected dose, as one may be an outlier
+KINDS = 200  # of unit, by expected dose; each is half a percent of the population
 SCORE_CELLS = 2**21  # so that a wide sample takes no longer
 SCORE_ROWS = 20_000  # enough for the scores' distribution
 SCORE_COLUMNS = 50  # so that a pass stays cheap
@@ -26,7 +30,7 @@ class Support:
     edges: Array  # between the doses that the windows are centred on
     rows: Array
     ess: Array
-    common: Array  # the share of the population whose expected dose is within the range of the window's rows
+    common: Array  # the share of the population whose expected dose is flanked by those of nearby rows
 
     @classmethod
     def from_sample(cls, sample: Sample, mass_points: Array, dose_model: DoseModel | None) -> "Support":
@@ -40,10 +44,13 @@ class Support:
         # A mass point with a level of its own neither lends support to the doses beside it nor borrows any.
         edges = np.where(alone[:-1], nodes[:-1], np.where(alone[1:], np.nextafter(nodes[1:], -np.inf), edges))
         reach = WINDOW * (np.ptp(doses.quantile([0.05, 0.95])) or doses.high - doses.low) * (1 + 1e-9)
-        window = (np.abs(nodes[:, None] - nodes) <= reach) & ~(alone[:, None] | alone) | np.eye(len(nodes), dtype=bool)
+        distance = np.where(alone[:, None] | alone, np.inf, np.abs(nodes[:, None] - nodes) / reach)
+        np.fill_diagonal(distance, 0)
+        # The same area, without the edge at which a heap of rounded doses enters all at once.
+        window, tapered = distance <= 1, np.maximum(1 - distance / 2, 0)
 
         subsample = sample.collect(min(SCORE_ROWS, SCORE_CELLS // (len(sample.terms) + 1)))
-        score = (dose_model or _screened(replace(sample, rows=subsample))).location
+        score = (dose_model or screened_dose_model(replace(sample, rows=subsample))).location
         # Where rows crowd, some of them show the range of the scores. Elsewhere all are scored.
         crowd = np.bincount(np.searchsorted(edges, sample.doses.values), sample.doses.mass, len(nodes))
         scored = SCORE_ROWS / np.clip(crowd * len(nodes) / 2, 1, len(sample))
@@ -56,17 +63,12 @@ class Support:
 
         counts, drawn = zip(*sample.chunks.collect(sums), strict=True)
         rows, mass, squares = np.sum(counts, axis=0) @ window
-        some, extremes = Rows.join(drawn) if len(drawn) > 1 else drawn[0], np.full((2, len(nodes)), -np.inf)
-        node, scores = np.searchsorted(edges, some.dose), score(some)
-        np.maximum.at(extremes[0], node, -scores)
-        np.maximum.at(extremes[1], node, scores)
-        below, above = np.where(window, extremes[:, None], -np.inf).max(axis=-1)
-        scores = scores if len(subsample) == len(sample) else score(subsample)
-        order = np.argsort(scores)
-        scores, cumulative = scores[order], np.r_[0, np.cumsum(subsample.weight[order])] / subsample.weight.sum()
-        slack = 1e-9 * np.ptp(scores)
-        common = cumulative[np.searchsorted(scores, above + slack, "right")]
-        common = np.maximum(common - cumulative[np.searchsorted(scores, -below - slack)], 0)
+        some = Rows.join(drawn) if len(drawn) > 1 else drawn[0]
+        scores = score(some)
+        population = Distribution.from_values(
+            scores if len(subsample) == len(sample) else score(subsample), subsample.weight
+        )
+        common = _common_support(population, scores, np.searchsorted(edges, some.dose), tapered)
         return cls(edges, rows.round().astype(int), mass**2 / np.maximum(squares, 1e-300), common)
 
     def at(self, doses: Array) -> dict[str, Array]:
@@ -76,7 +78,22 @@ class Support:
         return {"rows": self.rows[node], "ess": ess, "common_support": common, "thin": thin}
 
 
-def _screened(sample: Sample) -> DoseModel:
+def _common_support(population: Distribution, scores: Array, node: Array, window: Array) -> Array:
+    """At each node, the mean over the population of the chance that the window has rows on both sides of its score.
+
+    The count on each side is taken as Poisson about the one seen, so no single row decides it.
+    """
+    kinds, slack = population.quantile((np.arange(KINDS) + 0.5) / KINDS), 1e-9 * np.ptp(scores)
+
+    def chance(kinds: Array, scores: Array) -> Array:
+        counts = np.zeros((len(window), KINDS + 1))
+        np.add.at(counts, (node, np.searchsorted(kinds, scores - slack)), 1)
+        return special.gammainc(FLANKING_ROWS, window @ np.cumsum(counts, axis=1)[:, :-1])
+
+    return np.mean(chance(kinds, scores) * chance(-kinds[::-1], -scores)[:, ::-1], axis=1)
+
+
+def screened_dose_model(sample: Sample) -> DoseModel:
     """For a method with no dose model: one of the covariates that clearly predict it, as the others only add noise."""
     rows = sample.rows
     weight, dose = rows.weight / rows.weight.sum(), sample.dose_scale(rows.dose)

@@ -169,7 +169,7 @@ def interval_notes(results: Results) -> list[str]:
         return ["Intervals are pointwise, and show sampling variability only: they do not cover this method's bias."]
     if results.first.fitted.bias is None:
         return ["Intervals are pointwise, and take the fitted form of the curve to be right."]
-    return ["Intervals are pointwise, and allow for smoothing bias."]
+    return [f"Intervals are pointwise, and allow for {results.first.fitted.allows_for}."]
 
 
 def trim_notes(results: Results) -> list[str]:
