@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from statsmodels.multivariate.cancorr import CanCorr
-from support import AT, FORMULA, assert_same, confounded, refused
+from support import AT, FORMULA, NHEFS, assert_same, confounded, refused
 
 import causalcurve as cc
 from causalcurve.methods.base import METHODS
@@ -70,6 +70,21 @@ def test_a_dose_that_few_kinds_of_unit_get_is_thin():
     table = cc.dose_response(FORMULA, data.assign(t=data.t + 4 * data.x1), "unadjusted").overlap([0, 7])
     assert (table.ess > 100).all()
     assert list(table.thin) == [False, True]
+
+
+def test_support_falls_steadily_towards_cuts_that_few_could_make():
+    table = cc.dose_response(NHEFS, cc.datasets.nhefs(), "ebal").overlap(np.arange(-40, -9, 2.5))
+    assert table.common_support.is_monotonic_increasing
+    assert table.thin.is_monotonic_decreasing
+    assert table.thin.iloc[0] > table.thin.iloc[-1]
+
+
+def test_common_support_is_the_share_that_could_have_had_the_dose():
+    rng, at = np.random.default_rng(0), np.arange(10, 41, 2.5)
+    limit = rng.uniform(0, 50, 1500)
+    t = limit * rng.random(1500)
+    data = confounded(1500).assign(x1=limit, t=np.where(rng.random(1500) < 0.8, 5 * (t / 5).round(), t))
+    assert_allclose(cc.dose_response(FORMULA, data, "unadjusted").overlap(at).common_support, 1 - at / 50, atol=0.15)
 
 
 def test_trimming_says_how_the_population_changed(data):

@@ -153,13 +153,29 @@ def test_the_guard_keeps_tiny_densities_from_wrecking_the_curve():
     assert guarded.tidy().estimate.abs().max() < 0.5 * bare.tidy().estimate.abs().max()
 
 
-def test_the_plug_in_says_what_its_intervals_leave_out(data):
-    fit = cc.dose_response(FORMULA, data, cc.PlugIn(learner=LinearRegression(), folds=3))
-    assert "sampling variability only" in " ".join(str(fit).split())
-    assert fit.glance().n_refits[0] == 50
-
-
 def test_the_density_shares_the_methods_folds():
     fitted = cc.dose_response(FORMULA, confounded(), cc.ColangeloLee(folds=2))._results.first.fitted
     assert len(fitted.dose_model.regression.models) == 2
     assert fitted.dose_model.regression.crossfitting is fitted.outcome_model.crossfitting
+
+
+def test_a_window_without_events_still_has_a_binomial_error():
+    rng = np.random.default_rng(0)
+    data = confounded(1000).assign(t=rng.uniform(0, 10, 1000), y=rng.random(1000) < 0.05)
+    data.loc[data.t.between(4.5, 5.5), "y"] = False
+    method = cc.ColangeloLee(learner=DummyRegressor(), bandwidth=0.5)
+    row = cc.dose_response(FORMULA, data, method).tidy([5]).iloc[0]
+    kernel = (1 - ((data.t - 5) / 0.5) ** 2).clip(0)
+    binomial = np.sqrt(data.y.mean() * (1 - data.y.mean()) * (kernel**2).sum()) / kernel.sum()
+    assert row.estimate < 0.005
+    assert 0.6 * binomial < row.std_error < binomial
+
+
+def test_a_panels_slope_is_as_uncertain_as_the_within_estimator():
+    rng, unit = np.random.default_rng(0), np.arange(320) // 8
+    effect, (dose, shock) = 2 * rng.normal(size=40)[unit], 0.3 * rng.normal(size=(2, 40, 8)).cumsum(2).reshape(2, -1)
+    data = pd.DataFrame({"t": 0.6 * effect + dose, "y": 0.5 * dose + effect + shock, "unit": unit})
+    fit = cc.dose_response("y ~ dose(t) + factor(unit)", data, "dml", cluster="unit")
+    t, y = (data[name] - data[name].groupby(unit).transform("mean") for name in "ty")
+    within = np.linalg.norm((t * (y - t * (t @ y) / (t @ t))).groupby(unit).sum()) / (t @ t)
+    assert fit.average_slope().std_error[0] == pytest.approx(within, rel=0.3)

@@ -31,12 +31,8 @@ class ModelFrame:
         return self if transform.is_identity else replace(self, sample=self.sample.transformed(transform))
 
     def with_effects_absorbed(self) -> "ModelFrame":
-        effects, sample = Effects.fit(self.sample), self.sample
-        if effects is None:
-            return self
-        absorbed, others = (list(compress(sample.terms, chosen)) for chosen in (effects.absorbed, ~effects.absorbed))
-        sample = replace(sample, meta=replace(sample.meta, absorbed_columns=tuple(absorbed)))
-        return replace(self, sample=with_covariates(sample, effects, others + effects.names), effects=effects)
+        sample, effects = absorb_effects(self.sample)
+        return replace(self, sample=sample, effects=effects) if effects else self
 
     def covariates(self, columns: Covariates) -> Covariates:
         """New rows of the design's columns, as the sample holds them."""
@@ -58,3 +54,12 @@ class ModelFrame:
                 self.sample, lambda values: Covariates.from_numbers(np.ones((len(values), 1))), ["1"]
             )
         return with_covariates(self.sample, lambda values: values.select(kept), list(compress(self.sample.terms, kept)))
+
+
+def absorb_effects(sample: Sample) -> tuple[Sample, Effects | None]:
+    effects = Effects.fit(sample)
+    if effects is None:
+        return sample, None
+    absorbed, others = (list(compress(sample.terms, chosen)) for chosen in (effects.absorbed, ~effects.absorbed))
+    sample = replace(sample, meta=replace(sample.meta, absorbed_columns=tuple(absorbed)))
+    return with_covariates(sample, effects, others + effects.names), effects

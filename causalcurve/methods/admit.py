@@ -66,8 +66,8 @@ class ADMIT(NetworkMethod, name="admit"):
     -----
     The curve is the mean of the network's g(t, X) over the rows. A second network learns weights that lower the maximum
     mean discrepancy between the covariates in each bin of doses and those of the whole sample, and the outcome's loss
-    is taken under them. The curve is right only if g is. Intervals come from bootstrap refits, and show sampling
-    variability only. It needs the ``torch`` extra.
+    is taken under them. The curve is right only if g is. Intervals come from bootstrap refits, and allow for the
+    curve's distance from that of `DoublyRobust`. It needs the ``torch`` extra.
 
     References
     ----------
@@ -118,7 +118,7 @@ class ADMIT(NetworkMethod, name="admit"):
         if self.published and (self.sparsity or self.rank != ADMIT.rank):
             raise CausalCurveError("The published layers have no sparsity or rank. Leave them out, or use ADMIT().")
 
-    def fit(self, sample: Sample, run: Run) -> FittedCurve:
+    def train(self, sample: Sample, run: Run) -> FittedCurve:
         return (self._published if self.published else self._low_rank)(sample, run)
 
     def _objective(self, sample: Sample) -> dict[str, Any]:

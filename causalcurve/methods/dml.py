@@ -60,7 +60,8 @@ class ColangeloLee(Method, name="dml"):
         mu(t) = mean of g(t, X) + K((T - t) / h) / h * (Y - g(T, X)) / f(t | X)
 
     It is right, up to the kernel's smoothing, when either g or f is. A location-scale f takes the covariates to change
-    only the dose's mean and spread.
+    only the dose's mean and spread. Under ``guard``, intervals also count the error in g that the weights leave
+    uncancelled, and the variance that a window with few events or clusters can hide.
 
     References
     ----------

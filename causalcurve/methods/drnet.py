@@ -36,8 +36,8 @@ class DRNet(NetworkMethod, name="drnet"):
     Notes
     -----
     As `VCNet`, but with a separate head for each range of doses in place of splines. This is the version that Nie et
-    al. compare with. Intervals come from bootstrap refits, and show sampling variability only. It needs the ``torch``
-    extra.
+    al. compare with. Intervals come from bootstrap refits, and allow for the curve's distance from that of
+    `DoublyRobust`. It needs the ``torch`` extra.
 
     References
     ----------
@@ -55,7 +55,7 @@ class DRNet(NetworkMethod, name="drnet"):
     title = "DRNet"
     paper_options: ClassVar[dict[str, Any]] = {"published": True, "learning_rate": 0.05}
 
-    def fit(self, sample: Sample, run: Run) -> FittedCurve:
+    def train(self, sample: Sample, run: Run) -> FittedCurve:
         self.refuse_beyond_paper(sample)
         from causalcurve.neural.targeted import IntervalHeads
 

@@ -1,12 +1,15 @@
 """The options that every neural method has."""
 
 import re
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, quoted
-from causalcurve.methods.base import Method
+from causalcurve.inference.fitted import FittedCurve
+from causalcurve.methods.base import Method, Run
+from causalcurve.methods.estimated_bias import with_estimated_bias
 from causalcurve.options import check_between, check_whole
 
 
@@ -45,7 +48,7 @@ class NetworkMethod(Method):
         Returns
         -------
         Method
-            Of this class.
+            Of this class. Its intervals show sampling variability only.
 
         Examples
         --------
@@ -57,6 +60,14 @@ class NetworkMethod(Method):
 
     def absorbs_effects(self, sample: Sample) -> bool:
         return not self.published
+
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
+        fitted = self.train(sample, run)
+        return fitted if self.published else with_estimated_bias(fitted, sample, run)
+
+    @abstractmethod
+    def train(self, sample: Sample, run: Run) -> FittedCurve:
+        """With intervals for sampling variability alone."""
 
     def refuse_beyond_paper(self, sample: Sample) -> None:
         """The baselines take what their papers took: a numeric outcome, and no sampling weights."""

@@ -20,6 +20,7 @@ from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
+from causalcurve.methods.estimated_bias import with_estimated_bias
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.options import check_whole
 
@@ -41,8 +42,8 @@ class PlugIn(Method, name="plugin"):
     Notes
     -----
     The curve is the mean of g(t, X) over the rows, and is right only if g is: nothing corrects the learner's bias.
-    Intervals come from 50 bootstrap refits (20 beyond 100,000 cells of covariates), made on first request, and show
-    sampling variability only.
+    Intervals come from 50 bootstrap refits (20 beyond 100,000 cells of covariates), made on first request. They allow
+    for that bias, as estimated by the curve's distance from that of `DoublyRobust`.
 
     References
     ----------
@@ -71,18 +72,18 @@ class PlugIn(Method, name="plugin"):
 
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
         outcome = self._fit(sample, run)
-        return FittedCurve(
+        fitted = FittedCurve(
             curve=_average(sample, outcome),
             influence=None,
             refit=partial(refit_each, partial(self._curve, Run(run.seed))),
             resampling=Resampling(batch=2, count=50 if len(sample) * len(sample.terms) <= MANY_CELLS else 20),
             df_resid=sample.df_resid(1),
             mass_points=sample.treatment.mass_points if isinstance(as_learner(self.learner), Stack) else np.empty(0),
-            sampling_only=True,
             predict=outcome.average,
             outcome_model=outcome,
             facts={"Outcome model": outcome.describe(self.learner)},
         )
+        return with_estimated_bias(fitted, sample, run)
 
     def _fit(self, sample: Sample, run: Run) -> CrossFit:
         return CrossFitting.deal(sample, self.folds, run.seed).fit_outcome(

@@ -42,8 +42,8 @@ class SCIGAN(NetworkMethod, name="scigan"):
     Notes
     -----
     A generator learns outcomes at other doses that a discriminator cannot tell from the observed one. A second network
-    is trained on them, and the curve is its mean over the rows. Intervals come from bootstrap refits, and show sampling
-    variability only. It needs the ``torch`` extra.
+    is trained on them, and the curve is its mean over the rows. Intervals come from bootstrap refits, and allow for the
+    curve's distance from that of `DoublyRobust`. It needs the ``torch`` extra.
 
     References
     ----------
@@ -62,7 +62,7 @@ class SCIGAN(NetworkMethod, name="scigan"):
     width: int = 32
     learning_rate: float = 0.02
 
-    def fit(self, sample: Sample, run: Run) -> FittedCurve:
+    def train(self, sample: Sample, run: Run) -> FittedCurve:
         self.refuse_beyond_paper(sample)
         from causalcurve.neural import encoding, recipe
         from causalcurve.neural.adversarial import Adversarial

@@ -15,6 +15,7 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.inference.fitted import CurveFunction, FittedCurve
 from causalcurve.inference.resampling import refit_each
 from causalcurve.methods.base import Method, Run
+from causalcurve.methods.estimated_bias import with_estimated_bias
 from causalcurve.nuisance.dose_model import Normal, refuse_stated_mass_points
 from causalcurve.options import check_whole
 
@@ -34,7 +35,7 @@ class Subclassification(Method, name="subclass"):
     -----
     It assumes that the expected dose is linear in the covariates, and that the curve is a polynomial. Each class's
     regression adjusts for the expected dose too, and is extrapolated to every dose. Intervals come from 100 bootstrap
-    refits, made on first request, and show sampling variability only.
+    refits, made on first request, and allow for the curve's distance from that of `DoublyRobust`.
 
     References
     ----------
@@ -67,18 +68,18 @@ class Subclassification(Method, name="subclass"):
             sample.treatment.symmetrising, sample.treatment.mass_points, min(self.degree, len(sample.doses.values) - 1)
         )
         curve = partial(self._curve, design := LinearDesign.from_sample(sample), basis)
-        return FittedCurve(
+        fitted = FittedCurve(
             curve=curve(sample),
             influence=None,
             refit=partial(refit_each, curve),
             df_resid=sample.df_resid(self.classes * (self.degree + 2)),
             mass_points=basis.mass_points,
             dose_model=Normal.fit(sample, design, basis.transform),
-            sampling_only=True,
             facts={
                 "Classes": f"{self.classes}, with polynomials of degree {self.degree} in the {basis.transform.name}"
             },
         )
+        return with_estimated_bias(fitted, sample, run)
 
     def _curve(self, design: LinearDesign, basis: "_Polynomial", sample: Sample) -> CurveFunction:
         index, rows = sample.chunks.stack(Normal.fit(sample, design, basis.transform).location), sample.rows

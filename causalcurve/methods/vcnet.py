@@ -69,8 +69,8 @@ class VCNet(NetworkMethod, name="vcnet"):
     Notes
     -----
     The curve is the mean over the rows of the network's g(t, X), plus a spline in the dose over an estimated density.
-    That term is fitted so that the doubly robust score has mean zero. Intervals come from bootstrap refits, and show
-    sampling variability only. It needs the ``torch`` extra.
+    That term is fitted so that the doubly robust score has mean zero. Intervals come from bootstrap refits, and allow
+    for the curve's distance from that of `DoublyRobust`. It needs the ``torch`` extra.
 
     References
     ----------
@@ -93,7 +93,7 @@ class VCNet(NetworkMethod, name="vcnet"):
         if self.balance is not None and not isinstance(self.balance, WeightingMethod):
             raise CausalCurveError(f"balance must be a method such as EntropyBalancing(), not {quoted(self.balance)}.")
 
-    def fit(self, sample: Sample, run: Run) -> FittedCurve:
+    def train(self, sample: Sample, run: Run) -> FittedCurve:
         self.refuse_beyond_paper(sample)
         from causalcurve.neural.targeted import VaryingHead
 

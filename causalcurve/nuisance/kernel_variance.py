@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalcurve.core.arrays import Array, matrix_root, weighted_gram
+from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.family import Family
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample

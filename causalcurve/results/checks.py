@@ -114,8 +114,9 @@ class Diagnostics(ABC):
         -------
         DataFrame
             ``rows`` counts those near the dose, and ``ess`` is their effective number under the weights.
-            ``common_support`` is the share of the population whose covariates predict a dose within the range that
-            theirs do. A dose is ``thin`` if ``ess`` is under 10 or that share is under a half.
+            ``common_support`` is the share of the population that rows near the dose resemble: some of them have
+            covariates that predict a higher dose, and some a lower. Nearer rows count for more, so it changes steadily
+            with the dose. A dose is ``thin`` if ``ess`` is under 10 or that share is under a half.
 
         Examples
         --------

@@ -1,0 +1,48 @@
+"""The bias of a method that corrects nothing, estimated by its distance from the default's curve.
+
+Correcting the method's own residuals finds too little. A network has fitted some of their noise, and the correction is
+too smooth to undo a jump.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from causalcurve.core.arrays import Array
+from causalcurve.core.threads import one_thread
+from causalcurve.data.sample import Sample
+from causalcurve.inference.fitted import CurveFunction, FittedCurve
+from causalcurve.methods.base import Run
+from causalcurve.methods.doubly_robust import DoublyRobust
+
+ALLOWS_FOR = "this method's bias, as estimated by its distance from the doubly robust curve"
+
+
+def with_estimated_bias(fitted: FittedCurve, sample: Sample, run: Run) -> FittedCurve:
+    """The same curve, with intervals that allow for its bias. Nothing is computed until they are asked for."""
+    bias = EstimatedBias(fitted.curve, sample, run.seed)
+    return replace(fitted, bias=bias, allows_for=ALLOWS_FOR, sampling_only=False)
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatedBias:
+    """As a curve function, a root of the expected squared bias: the distance, and the default's own allowance."""
+
+    curve: CurveFunction
+    sample: Sample
+    seed: int
+
+    def __call__(self, at: Array, deriv: int) -> Array:
+        curve, bias = self._default
+        return np.vstack([self.curve(at, deriv) - curve(at, deriv), bias(at, deriv)])
+
+    @cached_property
+    def _default(self) -> tuple[CurveFunction, CurveFunction]:
+        from causalcurve.formula.model_frame import absorb_effects
+
+        with one_thread("blas", len(self.sample)):
+            sample = self.sample if self.sample.meta.absorbed_columns else absorb_effects(self.sample)[0]
+            default = DoublyRobust().fit(sample, Run(self.seed))
+        assert default.bias
+        return default.curve, default.bias
