@@ -60,7 +60,8 @@ class ColangeloLee(Method, name="dml"):
         mu(t) = mean of g(t, X) + K((T - t) / h) / h * (Y - g(T, X)) / f(t | X)
 
     It is right, up to the kernel's smoothing, when either g or f is. A location-scale f takes the covariates to change
-    only the dose's mean and spread.
+    only the dose's mean and spread. Under ``guard``, intervals also count the error in g that the weights leave
+    uncancelled, and the variance that a window with few events or clusters can hide.
 
     References
     ----------
@@ -140,9 +141,12 @@ class ColangeloLee(Method, name="dml"):
         }
         if self.guard:
             facts["Density guard"] = f"acted on {score.floored_share():.1%} of the rows near the central doses"
+        sparse = self.guard and (sample.clustered or not score.family.linear)
         return FittedCurve(
             curve=score.differenced(score.values),
             influence=score.differenced(score.influence),
+            bias=score.differenced(score.hidden_variance) if sparse else None,
+            allows_for="the variance that few events or clusters near a dose can hide",
             refit=partial(refit_each, partial(self._curve, transform, bandwidth, run.seed)),
             resampling=Resampling(batch=2),
             df_resid=sample.df_resid(1),
