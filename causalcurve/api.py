@@ -17,7 +17,7 @@ from causalcurve.results.comparison import Comparison
 from causalcurve.results.curve import Curve
 from causalcurve.results.fit import Fit
 from causalcurve.results.fitting import fit_groups
-from causalcurve.results.grids import central_grid, read_doses
+from causalcurve.results.grids import central_grid, read_doses, with_mass_points
 from causalcurve.results.group import Group
 from causalcurve.results.results import Results
 from causalcurve.results.weights import Weights
@@ -165,6 +165,8 @@ def dose_response(
         samples = [frame.sample for copy in copies for frame in copy.groups.values()]
         doses = central_grid(samples) if grid is None else read_doses(samples, "grid", grid)
         title, groups = fit_groups(chosen, [copy.groups for copy in copies], by, Run(seed, progress, n_jobs))
+    if grid is None:
+        doses = with_mass_points(doses, samples, [group.mass_points for own in groups for group in own.values()])
     wholes = [copy.whole.sample.drop_covariates() for copy in copies] if by else []
     return Fit(Results(groups, wholes, by, doses, title, seed, warned), Estimand())
 

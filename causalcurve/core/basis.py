@@ -16,13 +16,12 @@ class SplineBasis:
         self.spline = spline = NaturalSpline(rest.spaced_knots(knots), self.mass_points)
         self._gram = spline.gram(values.mass / values.mass.sum() @ spline.powers(values.values))
         line = (np.r_[spline.knots, self.mass_points] - spline.knots[0]) / np.ptp(spline.knots)
-        import os
-
-        C = float(os.environ.get("CR", 2))
-        self._coefficients = self._orthonormal(line, spline.hinges(3 if rest.skewed else C), len(values.values))
+        self._coefficients, sizes = self._orthonormal(line, spline.hinges(3 if rest.skewed else 1), len(values.values))
         self.size, self.free = self._coefficients.shape[1], 1 + len(self.mass_points)
-        # How wiggly each function is: 1 for the line and the jumps.
-        self.roughness = np.r_[np.ones(self.free), 2 + np.arange(self.size - self.free)]
+        # How wiggly each function is: 1 for the line and the jumps, then its rank, or more where uneven knots make it
+        # steep. A bend's size falls as the fourth power of that.
+        steepness = 3 * (sizes[:2].min(initial=np.inf) / sizes) ** 0.25
+        self.roughness = np.r_[np.ones(self.free), np.maximum(2 + np.arange(len(sizes)), steepness * (steepness > 3))]
 
     def __call__(self, values: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         return self.spline.powers(values, deriv, continuous=continuous) @ (self.spline.loadings @ self._coefficients)
@@ -32,16 +31,15 @@ class SplineBasis:
         knots = self.spline.knots
         ranks = np.asarray(np.interp(np.r_[knots, self.mass_points], values.values, values.cumulative))
         hinges = NaturalSpline(ranks[: len(knots)], self.mass_points).hinges(0)
-        return (self._coefficients.T @ self._gram @ self._orthonormal(ranks, hinges, len(values.values)))[
-            :, : self.size
-        ]
+        functions = self._orthonormal(ranks, hinges, len(values.values))[0][:, : self.size]
+        return np.pad(self._coefficients.T @ self._gram @ functions, ((0, 0), (0, self.size - functions.shape[1])))
 
-    def _orthonormal(self, line: Array, hinges: Array, most: int) -> Array:
-        """The line, the jumps, then the bends' principal components; at most `most`, counting a constant left out."""
+    def _orthonormal(self, line: Array, hinges: Array, most: int) -> tuple[Array, Array]:
+        """The line, the jumps and the bends' principal components, at most `most` with a constant; and their sizes."""
         spline, gram = self.spline, self._gram
         free = np.column_stack([np.ones(spline.size), line, np.eye(spline.size)[:, len(spline.knots) :]])
         free = free @ np.linalg.inv(np.linalg.cholesky(free.T @ gram @ free)).T
         hinges = hinges - free @ (free.T @ gram @ hinges)
         variance, rotation = np.linalg.eigh(hinges.T @ gram @ hinges)
         kept = np.flatnonzero(variance > 1e-11 * variance[-1])[::-1][: most - free.shape[1]]
-        return np.column_stack([free[:, 1:], hinges @ rotation[:, kept] / np.sqrt(variance[kept])])
+        return np.column_stack([free[:, 1:], hinges @ rotation[:, kept] / np.sqrt(variance[kept])]), variance[kept]

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.distribution import Distribution
 
+SMOOTHER = 1.25  # its prior's rate of decay, over that of a covariate's curve, which has no terms for its breaks
 BESIDE = np.array([-0.2, -0.05, 0.05, 0.2])  # nodes round a break, in gaps between knots
 
 
@@ -33,62 +35,46 @@ class DoseBasis:
     """The spline's `smooth` functions, then one for each heap and each break. All have mean 0 and variance 1."""
 
     def __init__(
-        self,
-        doses: Distribution,
-        knots: int,
-        mass_points: Array,
-        heaps: Array | None = None,
-        breaks: Sequence[Break] = (),
+        self, doses: Distribution, knots: int, mass_points: Array, heaps: ArrayLike = (), breaks: Sequence[Break] = ()
     ) -> None:
-        self.doses, self._knots, self.mass_points, self.breaks = doses, knots, mass_points, tuple(breaks)
-        self.heaps = np.empty(0) if heaps is None else heaps
+        self.mass_points, self.heaps, self.breaks = mass_points, np.asarray(heaps, dtype=float), tuple(breaks)
         self._spline = spline = SplineBasis(doses, knots, mass_points)
         self.kinds = ["heap"] * len(self.heaps) + [one.kind for one in breaks]
         self.smooth, self.free, self.size = spline.size, spline.free, spline.size + len(self.kinds)
-        self.roughness = np.r_[spline.roughness, np.ones(len(self.kinds))]
+        self.roughness = np.r_[spline.roughness**SMOOTHER, np.ones(len(self.kinds))]
 
         # From this basis to the one that products use. A skewed dose's line would carry an interaction that was
         # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.
         self.crossing = np.eye(self.size)
         if doses.without(mass_points).skewed:
-            on_ranks = spline.on_ranks(doses)
-            self.crossing[: self.smooth, : self.smooth] = np.pad(
-                on_ranks, ((0, 0), (0, self.smooth - on_ranks.shape[1]))
-            )
+            self.crossing[: self.smooth, : self.smooth] = spline.on_ranks(doses)
 
-        if self.kinds:
-            share, local = doses.mass / doses.mass.sum(), self._local(doses.values, 0, continuous=False)
-            self._centre = share @ local
-            self._sd = np.sqrt(share @ (local - self._centre) ** 2) + 1e-300
+        share = doses.mass / doses.mass.sum()
+        heaped = share[doses.values.searchsorted(self.heaps)]
+        values = np.reshape([one(doses.values, 0) for one in breaks], (-1, len(share)))
+        self._centre = np.r_[heaped, values @ share]
+        self._sd = np.sqrt(np.maximum(np.r_[heaped, values**2 @ share] - self._centre**2, 1e-300))
 
         # Enough doses to fix any function in the basis.
-        knots_ = spline.spline.knots
-        between = knots_[:-1] + np.diff(knots_) * np.array([[0.31], [0.69]] if self.kinds else [[0.5]])
-        beside = [one.place + np.diff(knots_)[knots_.searchsorted(one.place) - 1] * BESIDE for one in breaks]
-        self.nodes = np.concatenate([knots_, between.ravel(), mass_points, self.heaps, *beside]).clip(
-            doses.low, doses.high
-        )
+        places, gaps = spline.spline.knots, np.diff(spline.spline.knots)
+        between = places[:-1] + gaps * np.array([[0.31], [0.69]] if self.kinds else [[0.5]])
+        beside = [one.place + BESIDE * np.interp(one.place, places[1:], gaps) for one in breaks]
+        self.nodes = np.r_[places, between.ravel(), mass_points, self.heaps, *beside].clip(doses.low, doses.high)
         self.at_nodes = self.with_constant(self.nodes)
         self.projection = np.linalg.pinv(self.at_nodes).T  # from curves' values at the nodes to their coefficients
-
-    def extended(self, heaps: Array, breaks: Sequence[Break]) -> "DoseBasis":
-        return DoseBasis(self.doses, self._knots, self.mass_points, heaps, breaks) if len(heaps) or breaks else self
 
     def __call__(self, at: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         """The functions, or their slopes. A mass point or a heap has none, and takes that of the curve beside it."""
         smooth = self._spline(at, deriv, continuous=continuous)
         if not self.kinds:
             return smooth
-        local = self._local(at, deriv, continuous=continuous)
+        on_heaps = (at[:, None] == self.heaps) * float(not (deriv or continuous))
+        local = np.column_stack([on_heaps, *(one(at, deriv) for one in self.breaks)])
         return np.column_stack([smooth, (local - (1 - deriv) * self._centre) / self._sd])
 
     def with_constant(self, at: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         return np.column_stack([np.full(len(at), 1.0 - deriv), self(at, deriv, continuous=continuous)])
 
     def heights(self, coefficients: Array) -> Array:
-        """Of the heaps and the breaks, from coefficients on `with_constant`."""
-        return coefficients[..., 1 + self.smooth :] / (self._sd if self.kinds else 1)
-
-    def _local(self, at: Array, deriv: int, *, continuous: bool) -> Array:
-        on_heaps = (at[:, None] == self.heaps) * float(not (deriv or continuous))
-        return np.column_stack([on_heaps, *(one(at, deriv) for one in self.breaks)])
+        """Of the breaks, from coefficients on `with_constant`."""
+        return (coefficients[1 + self.smooth :] / self._sd)[len(self.heaps) :]

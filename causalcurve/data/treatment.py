@@ -9,7 +9,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.distribution import Distribution
-from causalcurve.core.dose_basis import DoseBasis
+from causalcurve.core.dose_basis import Break, DoseBasis
 from causalcurve.core.scale import Scale
 from causalcurve.core.splines import knot_count
 from causalcurve.data.transform import Transform
@@ -104,6 +104,12 @@ class Treatment:
     @cached_property
     def basis(self) -> DoseBasis:
         return DoseBasis(self.reference, knot_count(self.size), self.mass_points)
+
+    def basis_with(self, heaps: Array, breaks: Sequence[Break] = ()) -> DoseBasis:
+        heaps = heaps[np.isin(heaps, self.reference.values)]  # a Dask frame's doses may be known only in bins
+        if not len(heaps) and not breaks:
+            return self.basis
+        return DoseBasis(self.reference, knot_count(self.size), self.mass_points, heaps, breaks)
 
     def heaps(self, dose: Array) -> Array:
         """Other doses at which these rows are far more than at those beside them, the largest first."""

@@ -113,7 +113,9 @@ class Estimand:
         for number, (label, doses) in enumerate(groups.items()):
             at, shares = doses.values, doses.mass / doses.mass.sum() * self._per_slope(doses.values)
             if not few:
-                spline = NaturalSpline(doses.knots(AVERAGING_DOSES))
+                knots = doses.spaced_knots(AVERAGING_DOSES)
+                # Just off the observed doses, any of which may have a level of its own.
+                spline = NaturalSpline(knots + 1e-9 * np.r_[np.diff(knots), knots[-2] - knots[-1]])
                 at, shares = spline.knots, shares @ spline.powers(at, 1) @ spline.loadings
             points[number] = np.resize(at, AVERAGING_DOSES)
             weights[number, : len(at)] = -shares if label is not None and label == self.against else shares

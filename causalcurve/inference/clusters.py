@@ -14,8 +14,8 @@ T = TypeVar("T")
 
 def cluster_sums(chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
     """A row for each cluster. `scores` gives a chunk's units and its rows' values."""
-    units, sums = zip(*chunks.collect(lambda chunk: _unit_sums(*scores(chunk))), strict=True)
-    return _unit_sums(np.concatenate(units), np.concatenate(sums))[1]
+    units, sums = zip(*chunks.collect(lambda chunk: unit_sums(*scores(chunk))), strict=True)
+    return unit_sums(np.concatenate(units), np.concatenate(sums))[1]
 
 
 def joint_root(units: Sequence[Array], roots: Sequence[Array]) -> Array:
@@ -36,8 +36,8 @@ def joint_root(units: Sequence[Array], roots: Sequence[Array]) -> Array:
     return matrix_root(sum((block.T @ block for block in blocks), np.zeros((width, width))))
 
 
-def _unit_sums(unit: Array, scores: Array) -> tuple[Array, Array]:
+def unit_sums(unit: Array, scores: Array, weight: Array | None = None) -> tuple[Array, Array]:
     """The distinct units, and the sum of each one's rows of `scores`."""
     units, index = np.unique(unit, return_inverse=True)
-    members = sparse.csc_array((np.ones(len(unit)), index, np.arange(len(unit) + 1)))
+    members = sparse.csc_array((np.ones(len(unit)) if weight is None else weight, index, np.arange(len(unit) + 1)))
     return units, members @ scores

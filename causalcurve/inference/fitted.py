@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.distribution import Distribution
+from causalcurve.core.dose_basis import Break
 from causalcurve.core.family import Family
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
@@ -35,6 +36,14 @@ class Resampling:
 VECTORISED = Resampling(batch=25, parallel="threads")
 
 
+class AuditReport(Protocol):
+    """What the test for missed confounding found."""
+
+    def describe(self) -> str: ...
+
+    def table(self) -> pd.DataFrame: ...
+
+
 @dataclass(frozen=True, eq=False)
 class FittedCurve:
     """A curve and its uncertainty.
@@ -56,6 +65,8 @@ class FittedCurve:
     unpenalised: Callable[[], "FittedCurve"] | None = None  # for tests, where the data chose how much to smooth `curve`
     link: Family = field(default_factory=Family)  # the scale on which intervals for the level are symmetric
     mass_points: Array = field(default_factory=lambda: np.empty(0))  # doses that were given a level of their own
+    breaks: Sequence[Break] = ()  # the jumps and kinks that the data clearly show
+    audit: AuditReport | None = None
     weighted: Sample | None = None  # the sample with the method's balancing weights
     facts: dict[str, str] = field(default_factory=dict)  # lines for the summary
     sampling_only: bool = False  # the intervals cannot cover the method's bias

@@ -8,19 +8,24 @@ import numpy as np
 
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
-from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling
+from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling, Stacked
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import as_learner
 from causalcurve.learners.base import Learner
 from causalcurve.learners.stack.learner import Stack
 from causalcurve.methods.base import Method, Run
+from causalcurve.nuisance.audit import Audit
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
+from causalcurve.nuisance.growth import audited
 from causalcurve.nuisance.kernel_density import DENSITIES, Kernel
 from causalcurve.nuisance.kernel_score import KernelScore
+from causalcurve.nuisance.learned_dose import ExpectedDose
 from causalcurve.options import check_between, check_choice, check_whole
 
 UNDERSMOOTHING = {"optimal": 1, "undersmoothed": 0.8}  # as in the paper
 PILOT = 3  # times the rule of thumb; the bias is judged between this and twice it
+
+Models = tuple[CrossFit, ExpectedDose | None, Audit | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +52,8 @@ class ColangeloLee(Method, name="dml"):
     density_learner : str or regressor, optional
         A learner for the density, if it is not to be ``learner``.
     guard : bool
-        Floor tiny densities, scale the weights to mean 1, widen a kernel that holds almost no rows, keep each mass
-        point to itself, and, unless ``bandwidth`` is a number, smooth a skewed dose on the log scale.
+        Audit the models, floor tiny densities, scale the weights to mean 1, widen a kernel that holds almost no rows,
+        keep each mass point to itself, and, unless ``bandwidth`` is a number, smooth a skewed dose on the log scale.
     residuals : {"own", "target"}
         Take each residual at the row's ``"own"`` dose or, as the paper does, at the ``"target"`` dose, which adds
         smoothing bias.
@@ -128,10 +133,11 @@ class ColangeloLee(Method, name="dml"):
         return self.guard or sample.clustered  # the paper's recipe has neither
 
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
-        outcome, treatment, chosen = self._fit_outcome(sample, run), sample.treatment, isinstance(self.bandwidth, str)
+        models, treatment, chosen = self._fit_models(sample, run), sample.treatment, isinstance(self.bandwidth, str)
+        outcome, _, audit = models
         transform = treatment.symmetrising if self.guard and chosen else treatment.identity
-        bandwidth = self._bandwidth(sample, outcome, transform)
-        score = self._score(sample, outcome, transform, bandwidth)
+        bandwidth = self._bandwidth(sample, models, transform)
+        score = self._score(sample, models, transform, bandwidth)
         width = f"{bandwidth / transform.slope(sample.doses.quantile([0.5])).item():.4g}"
         where = "" if transform.is_identity else f" at the median, and even in the {transform.name}"
         facts = {
@@ -141,12 +147,17 @@ class ColangeloLee(Method, name="dml"):
         }
         if self.guard:
             facts["Density guard"] = f"acted on {score.floored_share():.1%} of the rows near the central doses"
-        sparse = self.guard and (sample.clustered or not score.family.linear)
+        allowances: list[CurveFunction] = []
+        if audit:
+            audit.warn_if_failed()
+            sparse = sample.clustered or not score.family.linear
+            allowances = [audit, score.differenced(score.hidden_variance)] if sparse else [audit]
         return FittedCurve(
             curve=score.differenced(score.values),
             influence=score.differenced(score.influence),
-            bias=score.differenced(score.hidden_variance) if sparse else None,
-            allows_for="the variance that few events or clusters near a dose can hide",
+            bias=Stacked(allowances) if audit else None,
+            audit=audit,
+            allows_for="any confounding that the audit finds, and for few events or clusters near a dose",
             refit=partial(refit_each, partial(self._curve, transform, bandwidth, run.seed)),
             resampling=Resampling(batch=2),
             df_resid=sample.df_resid(1),
@@ -165,21 +176,28 @@ class ColangeloLee(Method, name="dml"):
     def _density_learner(self) -> Learner:
         return as_learner(self.learner if self.density_learner is None else self.density_learner)
 
-    def _fit_outcome(self, sample: Sample, run: Run) -> CrossFit:
+    def _fit_models(self, sample: Sample, run: Run) -> Models:
         crossfitting = CrossFitting.deal(sample, self.folds, run.seed, shuffle=self.shuffle)
-        return crossfitting.fit_outcome(sample, as_learner(self.learner), run.progress)
+        outcome = crossfitting.fit_outcome(sample, as_learner(self.learner), run.progress)
+        if not self.guard:
+            return outcome, None, None
+        if self._density != "location-scale":  # the other densities have no residuals to audit
+            return audited(sample, crossfitting.folds, outcome, ExpectedDose.fit(sample, Stack(), crossfitting))
+        dose = ExpectedDose.fit(sample, self._density_learner(), crossfitting).with_spread(sample)
+        return audited(sample, crossfitting.folds, outcome, dose)
 
-    def _score(self, sample: Sample, outcome: CrossFit, transform: Transform, bandwidth: float) -> KernelScore:
-        kernel = Kernel(sample, self._density_learner(), outcome.crossfitting, transform, bandwidth)
+    def _score(self, sample: Sample, models: Models, transform: Transform, bandwidth: float) -> KernelScore:
+        outcome, mean, _ = models
+        kernel = Kernel(sample, self._density_learner(), outcome.crossfitting, transform, bandwidth, mean)
         density, dose_model = DENSITIES[self._density](kernel)
         own = sample.chunks.stack(outcome.predict) if self.residuals == "own" else None
         return KernelScore(sample, outcome, own, transform, density, bandwidth, self.guard, dose_model)
 
     def _curve(self, transform: Transform, bandwidth: float, seed: int, sample: Sample) -> CurveFunction:
-        score = self._score(sample, self._fit_outcome(sample, Run(seed)), transform, bandwidth)
+        score = self._score(sample, self._fit_models(sample, Run(seed)), transform, bandwidth)
         return score.differenced(score.values)
 
-    def _bandwidth(self, sample: Sample, outcome: CrossFit, transform: Transform) -> float:
+    def _bandwidth(self, sample: Sample, models: Models, transform: Transform) -> float:
         """In standard deviations of the transformed dose."""
         if not isinstance(self.bandwidth, str):
             return self.bandwidth / float(transform.scale.sd)
@@ -188,7 +206,7 @@ class ColangeloLee(Method, name="dml"):
             return self.c * rule
         # Bias and variance are pooled over the doses before their ratio is taken, as the bias can cross zero.
         grid, pilot = sample.treatment.grid, PILOT * rule
-        narrow, wide = (self._score(sample, outcome, transform, width) for width in (pilot, 2 * pilot))
+        narrow, wide = (self._score(sample, models, transform, width) for width in (pilot, 2 * pilot))
         bias = (wide.values(grid) - narrow.values(grid)) / (3 * pilot**2)
         variance = pilot * np.sum(narrow.influence(grid) ** 2, axis=0)
         optimal = (variance.mean() / (4 * np.mean(bias**2) + 1e-300)) ** 0.2

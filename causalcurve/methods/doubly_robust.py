@@ -26,7 +26,7 @@ from causalcurve.nuisance.growth import audited
 from causalcurve.nuisance.learned_dose import ExpectedDose
 from causalcurve.nuisance.scores import PROGNOSTIC, BalancingScores, ScoredBlock
 from causalcurve.options import check_whole
-from causalcurve.regression.tensor import BasisCurve, BreakDoubt, TensorRegression
+from causalcurve.regression.tensor import BasisCurve, TensorRegression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +50,9 @@ class DoublyRobust(Method, name="doubly_robust"):
     of the covariates: the expected dose, the mean outcome, and the main way in which rows' curves differ. No density is
     divided by.
 
-    It is right when g is; or when the expected dose is, and the confounders only shift the dose. Intervals come from
-    the influence function, and allow for the imbalance and the smoothing that remain.
+    It is right when g is; or when the dose model is, and the confounders only shift or scale the dose. An audit tests
+    for confounding that both missed, and grows them there: see `Fit.audit`. Intervals come from the influence function,
+    and allow for the imbalance, the smoothing and any confounding that remain.
 
     References
     ----------
@@ -101,24 +102,26 @@ class DoublyRobust(Method, name="doubly_robust"):
         root, test_root = np.hsplit(influence_root(sample, blocks, influence), 2)
         df_resid = sample.df_resid(for_intervals.glm.edf)
         tested = BasisCurve(basis, mu + for_tests.average - riesz.average), BasisCurve(basis, test_root)
+        bias = np.vstack([for_intervals.bias_root(), for_intervals.extrapolation_root(float(np.linalg.norm(mu[1:])))])
+        curve, (mass_points, breaks) = BasisCurve(basis, mu), for_intervals.clear_features()
         nuisance.audit.warn_if_failed()
         return FittedCurve(
-            curve=BasisCurve(basis, mu),
+            curve=curve,
             influence=BasisCurve(basis, root),
-            bias=Stacked(
-                [BasisCurve(basis, for_intervals.bias_root()), BreakDoubt(BasisCurve(basis, mu)), nuisance.audit]
-            ),
+            bias=Stacked([BasisCurve(basis, bias), curve.break_doubt, nuisance.audit]),
             unpenalised=partial(FittedCurve, *tested, df_resid=df_resid),
             refit=partial(refit_each, partial(self._curve, Run(run.seed))),
             resampling=Resampling(batch=2),
             df_resid=df_resid,
             link=nuisance.scores.family,
-            mass_points=basis.mass_points,
+            mass_points=mass_points,
+            breaks=breaks,
+            audit=nuisance.audit,
             weighted=_weighted(sample, blocks, nuisance.scores, joint),
             predict=nuisance.individual_curves,
             outcome_model=nuisance.outcome,
             dose_model=nuisance.dose,
-            facts={"Outcome model": nuisance.outcome.describe(self.learner), "Audit": nuisance.audit.describe()},
+            facts={"Outcome model": nuisance.outcome.describe(self.learner)},
         )
 
     def fit_nuisance(self, sample: Sample, run: Run) -> tuple["Nuisance", Chunks[ScoredBlock]]:
@@ -126,7 +129,7 @@ class DoublyRobust(Method, name="doubly_robust"):
         training = replace(sample, rows=sample.collect(learner.most_rows))  # read once, for both models
         outcome = crossfitting.fit_outcome(training, learner, run.progress)
         dose = ExpectedDose.fit(training, Stack(), crossfitting)
-        outcome, dose, audit = audited(training, outcome, dose)
+        outcome, dose, audit = audited(training, crossfitting.folds, outcome, dose)
         scores = BalancingScores(sample, outcome, dose)
         blocks = scores.blocks(sample)
         return Nuisance(outcome, dose, audit, scores, fit_riesz(sample, scores, blocks)), blocks

@@ -9,16 +9,20 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
+from causalcurve.core.dose_basis import Break, DoseBasis
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.inference.fitted import CurveFunction, Differenced, FittedCurve
+from causalcurve.inference.fitted import CurveFunction, Differenced, FittedCurve, Stacked
 from causalcurve.inference.influence import first_stage_loadings, influence_root
 from causalcurve.inference.resampling import refit_each
 from causalcurve.methods.base import Method, Run
 from causalcurve.nuisance.block_balance import block_balance
-from causalcurve.nuisance.dose_choice import Fitter, check_dose_model, fit_dose_model, is_learned
+from causalcurve.nuisance.crossfit import CrossFitting
+from causalcurve.nuisance.dose_choice import FOLDS, Fitter, check_dose_model, fit_dose_model, is_learned
 from causalcurve.nuisance.dose_model import DoseDensity
+from causalcurve.nuisance.growth import audited
 from causalcurve.options import check_choice
+from causalcurve.regression.breaks import find_breaks
 from causalcurve.regression.tensor import BasisCurve, TensorBasis, TensorBlock, TensorRegression
 
 NUDGE = 1e-6  # for a numerical derivative, in standardised units
@@ -88,6 +92,10 @@ class HiranoImbens(Method, name="gps"):
 
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
         model, fitter = fit_dose_model(self.dose_model, sample, run.seed)
+        audit = None
+        if is_learned(self.dose_model) and self.surface == "spline":
+            _, model, audit = audited(sample, CrossFitting.deal(sample, FOLDS, run.seed).folds, None, model)
+            audit.warn_if_failed()
         surface = _SURFACES[self.surface](sample, model)
         influence, bias = surface.uncertainty()
         chosen = (
@@ -96,7 +104,9 @@ class HiranoImbens(Method, name="gps"):
         return FittedCurve(
             curve=surface.curve,
             influence=influence,
-            bias=bias,
+            bias=Stacked([bias, audit]) if bias and audit else bias,
+            audit=audit,
+            breaks=surface.breaks,
             refit=partial(refit_each, partial(_curve, fitter, self.surface)),
             df_resid=sample.df_resid(surface.edf),
             sampling_only=bias is None,
@@ -140,16 +150,26 @@ class _Spline:
     def __init__(self, sample: Sample, model: DoseDensity) -> None:
         self._sample, self._model = sample, model
         self._scores = slice(1 + model.scale_varies)
-        scores = sample.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
-        self._basis = TensorBasis(sample.treatment.basis, scores, sample.rows.weight)
-        cells = len(sample) * len(self._basis.cells[0])
-        blocks = sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
-        self._fit = TensorRegression.fit(sample, self._basis, blocks).leverage_corrected(sample, blocks)
+        heaps, rows = sample.treatment.heaps(sample.rows.dose), sample.rows
+        blocks = self._regress(sample.treatment.basis_with(heaps))
+        own = self._basis.dose(rows.dose, continuous=True) @ self._fit.average[1:]
+        response = own + blocks.stack(self._fit.residuals)
+        if breaks := find_breaks(self._basis.dose, rows.dose, response, rows.weight, self._fit.noise * len(sample)):
+            self._regress(sample.treatment.basis_with(heaps, breaks))
         self._average = self._fit.average
-        self.edf, self.mass_points = self._fit.glm.edf, self._basis.dose.mass_points
+        self.edf, (self.mass_points, self.breaks) = self._fit.glm.edf, self._fit.clear_features()
         self.curve = BasisCurve(
             self._basis.dose, self._average + sample.outcome_scale.centre * np.eye(len(self._average))[0]
         )
+
+    def _regress(self, dose: DoseBasis) -> Chunks[TensorBlock]:
+        sample, model = self._sample, self._model
+        scores = sample.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
+        self._basis = TensorBasis(dose, scores, sample.rows.weight)
+        cells = len(sample) * len(self._basis.cells[0])
+        blocks = sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
+        self._fit = TensorRegression.fit(sample, self._basis, blocks).leverage_corrected(sample, blocks)
+        return blocks
 
     def _block(self, rows: Rows, parameters: Array) -> TensorBlock:
         basis = self._basis.score_basis(parameters[:, self._scores])
@@ -164,14 +184,15 @@ class _Spline:
 
     def uncertainty(self) -> tuple[CurveFunction, CurveFunction]:
         root = _two_stage_root(self._sample, self._sample.chunks, self._model, self._influence)
-        return BasisCurve(self._basis.dose, root), BasisCurve(self._basis.dose, self._fit.bias_root())
+        bias = Stacked([BasisCurve(self._basis.dose, self._fit.bias_root()), self.curve.break_doubt])
+        return BasisCurve(self._basis.dose, root), bias
 
 
 class _Quadratic:
     """The curve at a dose takes each row's density at that dose, and not at the row's own."""
 
     edf = 6
-    mass_points = np.empty(0)
+    mass_points, breaks = np.empty(0), list[Break]()
 
     def __init__(self, sample: Sample, model: DoseDensity) -> None:
         self._sample, self._model = sample, model

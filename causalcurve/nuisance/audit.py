@@ -1,15 +1,15 @@
 """Test out-of-fold residuals for confounding that the outcome model and the dose model both missed.
 
 A curve's bias is about the covariance of what the two missed (Liu, Mukherjee and Robins 2020). A row's own residuals
-cannot show it, as the fit takes that for the dose's effect. But its neighbours share what was missed, and not its noise.
+cannot show it, as the fit takes that for the dose's effect. Its neighbours share what was missed, and not its noise.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from causalcurve.core.arrays import Array
 from causalcurve.data.rows import Rows
@@ -20,11 +20,8 @@ from causalcurve.regression.neighbours import Grids, Pattern, Smoother, covarian
 
 MOMENTS = ("mean", "spread")  # of the dose
 JOINT_SIZES = (2, 4, 8)  # of the sets of leading columns in which the nearest rows are sought
-SUSPECT, CLEAR = (
-    0.2,
-    0.02,
-)  # p-values: below the first intervals start to widen, and below the second the user is warned
-UNSEEN = 2  # the allowance's sd, over the bias that neighbours show. They show a quarter to two thirds of it.
+SUSPECT, CLEAR = 0.1, 0.04  # p-values: below the first, models grow and intervals widen; below the second, a warning
+UNSEEN = 4  # the allowance's sd, over the bias that neighbours show. They can show as little as a quarter of it.
 FENCE = 3  # in standard deviations, for the squared residual of the dose
 
 
@@ -34,13 +31,18 @@ class Finding:
 
     moment: str
     pattern: Pattern
-    p_value: float  # allowing for all the patterns that were tested
+    tests: float  # the number of patterns like it, over their share of the chance of a false alarm
     bias: float  # that it shows, on the dose's line or its square, both standardised
 
     @property
+    def p_value(self) -> float:
+        return float(-np.expm1(-2 * ndtr(-abs(self.pattern.z)) * self.tests))
+
+    @property
     def allowance(self) -> float:
-        """It grows smoothly from nothing, as the evidence passes what chance would give."""
-        return UNSEEN * self.bias * max(1 - self.p_value / SUSPECT, 0) ** 2
+        """It grows from nothing, as the evidence passes what chance would give."""
+        chance = ndtri(-np.log1p(-SUSPECT) / 2 / self.tests)
+        return UNSEEN * self.bias * (1 - chance**2 / max(self.pattern.z**2, chance**2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,7 @@ class Audit:
     rows: int
     findings: Sequence[Finding]
     before: Sequence[Finding] = ()  # those that made the models grow
+    of: str = ""  # whose models they were, if not the method's own
 
     def __call__(self, at: Array, deriv: int) -> Array:
         """A root of the allowance for the bias that remains."""
@@ -60,14 +63,14 @@ class Audit:
     def table(self) -> pd.DataFrame:
         stages = [*(("first", one) for one in self.before), *(("final", one) for one in self.findings)]
         rows = [(stage, one.moment, self._columns(one), one.pattern.z, one.p_value) for stage, one in stages]
-        return pd.DataFrame(rows, columns=["models", "dose", "columns", "z", "p_value"])
+        return pd.DataFrame(rows, columns=["models", "moment", "columns", "z", "p_value"])
 
     def describe(self) -> str:
         worst = min(self.findings, key=lambda finding: finding.p_value)
-        grown = f"models grown in {self._columns(*self.before)}; then " if self.before else ""
+        grown = self.of + (f"models grown in {self._columns(*self.before)}; then " if self.before else "")
         p_value = f"p = {worst.p_value:.2f}" if worst.p_value >= 0.01 else "p < 0.01"
         if worst.p_value >= CLEAR:
-            return f"{grown}no clear sign of missed confounding ({p_value})"
+            return f"{grown}no clear sign of missed confounding ({p_value}, on {self.rows:,} rows)"
         return f"{grown}confounding remains in {self._columns(worst)} ({p_value}), and widens the intervals"
 
     def warn_if_failed(self) -> None:
@@ -103,13 +106,16 @@ class Auditor:
             # Half of the chance of a false alarm goes to the many grids, and half to the few joint tests.
             tests = [(one.columns, one.cells, self._grids.smoother(one), len(scanned)) for one in strongest]
             tests += [(columns, 0, smoother, len(joint)) for columns, smoother in joint]
-            best = Finding(moment, Pattern(0, ()), np.inf, 0)
+            candidates, variance = [], np.average(other**2, weights=weight) + 1e-300
             for columns, cells, smoother, count in tests:
                 size, z = covariance(smoother, outcome, other, weight, unit)
-                if (p_value := 2 * ndtr(-abs(z)) * count * 2 * len(MOMENTS)) < best.p_value:
-                    bias = size / (np.average(other**2, weights=weight) + 1e-300)
-                    best = Finding(moment, Pattern(z, columns, cells), p_value, bias)
-            found.append(replace(best, p_value=-np.expm1(-best.p_value)))
+                candidates.append(
+                    Finding(moment, Pattern(z, columns, cells), count * 2 * len(MOMENTS), size / variance)
+                )
+            nothing = Finding(moment, Pattern(0, ()), 100, 0)
+            found.append(
+                min(candidates, key=lambda one: log_ndtr(-abs(one.pattern.z)) + np.log(one.tests), default=nothing)
+            )
         return found
 
     def _nearest(self, coordinates: Coordinates) -> tuple[tuple[int, ...], Smoother]:

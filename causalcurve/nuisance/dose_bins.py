@@ -24,7 +24,7 @@ class DoseBins:
     def fit(cls, sample: Sample, bins: Array, dose_model: ExpectedDose) -> "DoseBins":
         """`bins` holds each row's own, numbered in order from 0. The dose's location and scale stand in for X."""
         rows, doses = sample.rows, sample.doses
-        location, scale = dose_model.location_and_scale(sample)
+        location, scale = map(sample.chunks.stack, (dose_model.location, dose_model.with_spread(sample).scale))
         rank = (doses.cumulative - doses.mass / doses.mass.sum() / 2)[np.searchsorted(doses.values, rows.dose)]
         gram = weighted_gram(np.column_stack([np.vander(location, 3), special.ndtri(rank)]), rows.weight / len(rows))
         unexplained = gram[-1, -1] - gram[-1, :-1] @ np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]

@@ -1,8 +1,9 @@
 """Models of the dose given the covariates, which weights, scores and diagnostics all take from here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -15,12 +16,27 @@ from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.inference.influence import EstimatingEquations
+from causalcurve.learners.base import Model
+from causalcurve.regression.neighbours import Pattern
 
 
 class DoseModel(ABC):
     @abstractmethod
     def location(self, rows: Rows) -> Array:
         """Each row's expected dose, on the model's own scale."""
+
+    def scale(self, rows: Rows) -> Array:
+        """The size of each row's residual, up to a constant."""
+        return np.ones(len(rows))
+
+    @property
+    def learned(self) -> Sequence[Model]:
+        """Any learner's models that it rests on."""
+        return ()
+
+    def grown(self, sample: Sample, patterns: Mapping[str, Pattern]) -> Self:
+        """With more room, if it can have any, where an audit found that its "mean" or its "spread" missed something."""
+        return self
 
 
 class DoseDensity(DoseModel):

@@ -1,40 +1,64 @@
 """Audit the outcome model and the dose model, grow both where they missed something, and audit them again."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
+from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.keyed import Folds
 from causalcurve.data.sample import Sample
-from causalcurve.nuisance.audit import Audit, Auditor
+from causalcurve.nuisance.audit import SUSPECT, Audit, Auditor, Finding
 from causalcurve.nuisance.crossfit import CrossFit
-from causalcurve.nuisance.learned_dose import ExpectedDose
+from causalcurve.nuisance.dose_model import DoseModel
 
 AUDIT_ROWS = 50_000  # beyond which an audit would take longer than the models
-GROW = 0.05  # a p-value. Growing costs only time, so it needs less evidence than a warning.
+AUDIT_CELLS = 10_000_000  # so that a wide sample takes no more memory
+
+Outcome = TypeVar("Outcome", CrossFit, None)
+Dose = TypeVar("Dose", bound=DoseModel)
 
 
-def audited(sample: Sample, outcome: CrossFit, dose: ExpectedDose) -> tuple[CrossFit, ExpectedDose, Audit]:
-    rows = sample.collect(AUDIT_ROWS)
-    sample_ = replace(sample, rows=rows)
-    importance = sum(fit.models[0].importance(len(sample.terms)) for fit in (outcome, dose.regression))
-    auditor = Auditor(
-        rows, dose.regression.crossfitting.folds[rows.unit], np.argsort(-importance, kind="stable").tolist()
-    )
+def audited(sample: Sample, folds: Folds, outcome: Outcome, dose: Dose) -> tuple[Outcome, Dose, Audit]:
+    """A method with no outcome model of the covariates leaves all that they do to the outcome in its residuals."""
+    part = replace(sample, rows=sample.collect(min(AUDIT_ROWS, AUDIT_CELLS // len(sample.terms))))
+    auditor = Auditor(part.rows, folds[part.rows.unit], _ranked(part, outcome, dose))
+    first = _findings(part, auditor, outcome, dose)
+    audit = Audit(sample.terms, sample.treatment.symmetrising, len(part), first)
+    if not (failed := [finding for finding in first if finding.p_value < SUSPECT]):
+        return outcome, dose, audit
+    patterns = {finding.moment: finding.pattern for finding in failed}
+    if outcome:
+        outcome = outcome.grown(outcome.crossfitting.training(sample, outcome.learner), list(patterns.values()))
+    grown = dose.grown(sample, patterns)
+    if outcome or grown is not dose:
+        audit = replace(audit, findings=_findings(part, auditor, outcome, grown), before=failed)
+    return outcome, grown, audit
 
-    def findings() -> list:
-        location, scale = sample_.chunks.stack(dose.location), sample_.chunks.stack(dose.scale)
-        residual, symmetrised = rows.outcome - sample_.chunks.stack(outcome.predict), dose.transform(rows.dose)
-        # Net of what the dose model knows, which a correction takes up.
-        known = np.column_stack([np.ones(len(rows)), symmetrised, location, np.log(scale)])
-        root = np.sqrt(rows.weight)
-        residual -= known @ np.linalg.lstsq(known * root[:, None], residual * root, rcond=1e-8)[0]
-        kernels = [one for fit in (outcome, dose.regression) for one in fit.models[0].kernels()]
-        return auditor.findings(residual, symmetrised - location, scale, kernels[:2])
 
-    found = findings()
-    if not (failed := [finding for finding in found if finding.p_value < GROW]):
-        return outcome, dose, Audit(sample.terms, dose.transform, len(rows), found)
-    patterns = [finding.pattern for finding in failed]
-    outcome = outcome.grown(outcome.crossfitting.training(sample, outcome.learner), patterns)
-    dose = dose.grown(sample, {finding.moment: finding.pattern for finding in failed})
-    return outcome, dose, Audit(sample.terms, dose.transform, len(rows), findings(), failed)
+def _ranked(sample: Sample, outcome: CrossFit | None, dose: DoseModel) -> list[int]:
+    """The covariates, by what the models say of them, and by their correlations with the outcome and the dose."""
+    rows = sample.rows
+    targets = np.array([sample.outcome_scale(rows.outcome), sample.dose_scale(rows.dose)]) * rows.weight / len(rows)
+    importance = np.abs(targets @ rows.covariates.scaled(sample.linear_scale)).sum(axis=0) / 2
+    for model in [*(outcome.models[:1] if outcome else ()), *dose.learned]:
+        importance += model.importance(len(importance))
+    return np.argsort(-importance, kind="stable").tolist()
+
+
+def _findings(sample: Sample, auditor: Auditor, outcome: CrossFit | None, dose: DoseModel) -> list[Finding]:
+    rows, symmetrised = sample.rows, sample.treatment.symmetrising(sample.rows.dose)
+    location, scale = sample.chunks.stack(dose.location), sample.chunks.stack(dose.scale)
+    residual = rows.outcome - (sample.chunks.stack(outcome.predict) if outcome else sample.outcome_scale.centre)
+    # Both residuals are net of what the dose model knows, which every method that is audited takes up.
+    powers = np.vander((location - location.mean()) / (location.std() + 1e-9), 3)
+    residual = _net(residual, [powers, np.log(scale), symmetrised, symmetrised**2], rows.weight)
+    kernels = [
+        kernel for model in [*(outcome.models[:1] if outcome else ()), *dose.learned] for kernel in model.kernels()
+    ]
+    return auditor.findings(residual, _net(symmetrised, [powers], rows.weight), scale, kernels[:2])
+
+
+def _net(values: Array, known: list[Array], weight: Array) -> Array:
+    columns = np.column_stack(known)
+    return values - columns @ np.linalg.lstsq(weighted_gram(columns, weight), weight * values @ columns, rcond=1e-10)[0]

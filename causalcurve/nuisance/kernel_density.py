@@ -18,7 +18,7 @@ from causalcurve.data.transform import Transform
 from causalcurve.learners.base import Learner
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.nuisance.dose_model import DoseModel
-from causalcurve.nuisance.learned_dose import LocationScale
+from causalcurve.nuisance.learned_dose import ExpectedDose, LocationScale
 
 MOST_ROWS = 50_000  # each has a target at every step
 MOST_COMPONENTS = 12  # each is a cross-fit
@@ -39,6 +39,7 @@ class Kernel:
     crossfitting: CrossFitting
     transform: Transform
     bandwidth: float  # in the transformed dose
+    mean: ExpectedDose | None = None  # where it is already fitted
 
     @property
     def width(self) -> float:
@@ -47,7 +48,8 @@ class Kernel:
 
 
 def location_scale(kernel: Kernel) -> tuple[Density, DoseModel | None]:
-    model = LocationScale.fit(kernel.sample, kernel.learner, kernel.crossfitting, blur=EPANECHNIKOV_SD * kernel.width)
+    mean = kernel.mean or ExpectedDose.fit(kernel.sample, kernel.learner, kernel.crossfitting)
+    model = LocationScale.from_mean(kernel.sample, mean, EPANECHNIKOV_SD * kernel.width)
     return partial(_model_density, model, kernel.transform), model.mean
 
 

@@ -1,6 +1,6 @@
 """The dose model that a learner gives, on a method's own folds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
 from causalcurve.inference.influence import EstimatingEquations
-from causalcurve.learners.base import Learner, Training
+from causalcurve.learners.base import Learner, Model, Training
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.nuisance.dose_model import DoseDensity, DoseModel, regression_equations
 from causalcurve.regression.neighbours import Pattern
@@ -46,7 +46,6 @@ class ExpectedDose(DoseModel):
         return replace(self, spread=spread, typical_spread=float(training.target.mean()))
 
     def grown(self, sample: Sample, patterns: Mapping[str, Pattern]) -> "ExpectedDose":
-        """Where an audit found that its "mean" or its "spread" missed something."""
         fit, model = self.regression, self
         if "mean" in patterns:
             model = replace(
@@ -55,6 +54,10 @@ class ExpectedDose(DoseModel):
         if "spread" in patterns and self.spread:
             return replace(model, spread=self.spread.grown(self._of_spread(sample), [patterns["spread"]]))
         return model.with_spread(sample) if "spread" in patterns else model
+
+    @property
+    def learned(self) -> Sequence[Model]:
+        return [fit.models[0] for fit in (self.regression, self.spread) if fit]
 
     def location(self, rows: Rows) -> Array:
         return self.regression.predict(rows, with_dose=False)
@@ -101,6 +104,7 @@ class LocationScale(DoseDensity):
     nodes: Array
     heights: Array
     design: LinearDesign | None
+    blur: float
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -108,22 +112,38 @@ class LocationScale(DoseDensity):
         return "location-scale" if transform.is_identity else f"location-scale for the {transform.name}"
 
     @classmethod
-    def fit(cls, sample: Sample, learner: Learner, crossfitting: CrossFitting, *, blur: float = 0) -> "LocationScale":
+    def fit(cls, sample: Sample, learner: Learner, crossfitting: CrossFitting) -> "LocationScale":
+        return cls.from_mean(sample, ExpectedDose.fit(sample, learner, crossfitting))
+
+    @classmethod
+    def from_mean(cls, sample: Sample, mean: ExpectedDose, blur: float = 0) -> "LocationScale":
         """`blur` is the least bandwidth of the density, in the dose's units at its median."""
         from scipy.ndimage import gaussian_filter1d
 
-        mean, weight = ExpectedDose.fit(sample, learner, crossfitting).with_spread(sample), sample.rows.weight
+        mean, weight = mean.with_spread(sample), sample.rows.weight
         location, scale = sample.chunks.stack(mean.location), sample.chunks.stack(mean.scale)
         residual = mean.transform(sample.rows.dose) - location
-        blur *= mean.transform.slope(sample.doses.quantile([0.5])).item() / np.abs(residual).mean()
+        least = blur * mean.transform.slope(sample.doses.quantile([0.5])).item() / np.abs(residual).mean()
         low, lower, upper, high = Distribution.from_values(residual / scale, weight).quantile([0, 0.25, 0.75, 1])
-        bandwidth = max(0.7 * max(upper - lower, 0.3) * len(sample) ** -0.2, blur)
+        bandwidth = max(0.7 * max(upper - lower, 0.3) * len(sample) ** -0.2, least)
         heights, edges = np.histogram(
             residual / scale, DENSITY_NODES, (low - 5 * bandwidth, high + 5 * bandwidth), weights=weight, density=True
         )
         heights = gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]), mode="constant")
         design = LinearDesign.from_sample(sample) if LinearDesign.fits(sample) else None
-        return cls(mean, np.column_stack([location, np.log(scale)]), (edges[1:] + edges[:-1]) / 2, heights, design)
+        return cls(
+            mean, np.column_stack([location, np.log(scale)]), (edges[1:] + edges[:-1]) / 2, heights, design, blur
+        )
+
+    @property
+    def learned(self) -> Sequence[Model]:
+        return self.mean.learned
+
+    def grown(self, sample: Sample, patterns: Mapping[str, Pattern]) -> "LocationScale":
+        return self.from_mean(sample, self.mean.grown(sample, patterns), self.blur)
+
+    def scale(self, rows: Rows) -> Array:
+        return np.exp(self.parameters(rows)[:, 1])
 
     def parameters(self, rows: Rows) -> Array:
         return self.values[rows.position]

@@ -3,9 +3,12 @@
 A break has an unknown place, height and sharpness, and the spline an unknown smoothness. All four are averaged over.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.special import expit, logsumexp
 
 from causalcurve.core.arrays import Array, weighted_gram
@@ -13,50 +16,71 @@ from causalcurve.core.distribution import Distribution
 from causalcurve.core.dose_basis import Break, DoseBasis
 from causalcurve.regression.marginal_likelihood import DECAY, FREE, SIZE, SLAB, SPIKE
 
-PRIOR_ODDS = {"jump": 0.1, "kink": 0.1}
-UNLISTED = {"jump": 30, "kink": 10}  # about how many distinct places the search chose from
+PRIOR_ODDS = 0.1  # of a jump, and of a kink
 LEAST_ODDS = 0.5  # for a break to join the basis, where the regression may still shrink it away
+PLACES = {"jump": 30, "kink": 10}  # about how many distinct ones the search chose from
 HEIGHTS = np.geomspace(0.2, 20, 5)  # the prior's standard deviations, in those of the response
-ROUNDINGS = np.array([0, 0.01, 0.025, 0.06, 0.15])  # the share of the rows, on each side, over which a break may ease
+ROUNDINGS = np.r_[0, np.geomspace(0.01, 0.22, 12)]  # the share of the rows, on each side, over which a break may ease
 BINS = 128  # of the rows; as many again are spent round a break once it is found
 EDGE = 0.02  # of the rows. A break nearer an end could not be told from a few outliers.
+CLUMPED = 5  # times the usual density of doses. Inside such a clump, a break would follow tiny variation.
 MOST_BREAKS = 24  # each is a search
 DRAWS = 48  # from a break's posterior
 
 
+def unlisted(basis: DoseBasis | None) -> Counter[str]:
+    """For a regression's prior: the rivals among which each break was chosen, and each heap is one."""
+    return Counter(PLACES | {"heap": len(basis.heaps) - 1}) if basis and basis.kinds else Counter()
+
+
 def find_breaks(basis: DoseBasis, dose: Array, response: Array, weight: Array, noise: float) -> list[Break]:
     """`response` is net of all but the dose's own curve, and has variance `noise / weight`."""
-    kept = ~np.isin(dose, np.r_[basis.mass_points, basis.heaps])
-    if kept.sum() * EDGE < 2:
+    kept = np.flatnonzero(~np.isin(dose, basis.mass_points))
+    order = kept[np.argsort(dose[kept], kind="stable")]
+    if len(order) * EDGE < 2 or len(np.unique(dose[order])) < 6:
         return []
-    order = np.flatnonzero(kept)[np.argsort(dose[kept], kind="stable")]
-    dose, response, weight = dose[order], response[order], weight[order] / noise
-    doses = Distribution.from_values(dose, np.ones(len(dose)))
-    if len(doses.values) < 6:
-        return []
-    edges, breaks = doses.distinct_quantiles(np.linspace(0, 1, BINS + 1))[1:], list[Break]()
+    rows, breaks = _Rows(dose[order], response[order], weight[order] / noise), list[Break]()
+    starts = rows.starts(0, len(order))
     while len(breaks) < MOST_BREAKS:
-        scan = _Scan(basis, breaks, doses, dose, response, weight, edges)
-        kind, found = max(((kind, scan.posterior(kind)) for kind in PRIOR_ODDS), key=lambda pair: pair[1].log_odds)
+        scan = _Scan(basis, breaks, rows, starts)
+        found = max((scan.posterior(kind, ROUNDINGS[::3]) for kind in PLACES), key=lambda one: one.log_odds)
         if found.log_odds < np.log(LEAST_ODDS):
             break
-        low, high = found.places[found.draws()[[0, -1]]]
-        inside = np.clip(edges.searchsorted([low, high]) + np.array([-2, 1]), 0, len(edges) - 1)
-        near = doses.between(*edges[inside]).distinct_quantiles(np.linspace(0, 1, BINS))
-        finer = _Scan(basis, breaks, doses, dose, response, weight, np.union1d(edges, near[near > dose[0]]))
-        breaks.append(finer.averaged(kind))
-        edges = np.union1d(edges, doses.values[doses.values.searchsorted(breaks[-1].place)])
+        around = starts.searchsorted(rows.dose.searchsorted(found.places[found.draws()[[0, -1]]])) + np.array([-1, 1])
+        finer = np.union1d(starts, rows.starts(*np.r_[starts, len(order)][around]))
+        breaks.append(_Scan(basis, breaks, rows, finer).averaged(found.kind))
+        starts = np.union1d(starts, rows.dose.searchsorted(breaks[-1].place))
     return breaks
+
+
+class _Rows:
+    """In order of dose, and weighted by the inverse of the noise near each, where that is more than was given."""
+
+    def __init__(self, dose: Array, response: Array, weight: Array) -> None:
+        self.dose, self.response, self.doses = dose, response, Distribution.from_values(dose, np.ones(len(dose)))
+        squares = np.diff(response) ** 2 / (1 / weight[1:] + 1 / weight[:-1])
+        self.weight = weight / np.maximum(uniform_filter1d(np.r_[squares, squares[-1]], len(dose) // 10), 1)
+
+    def starts(self, first: int, stop: int) -> Array:
+        """Of bins between two rows, none of which splits a tie or a clump."""
+        doses = self.doses
+        starts = np.unique(
+            self.dose.searchsorted(self.dose[np.linspace(first, stop, BINS, endpoint=False).astype(int)])
+        )
+        window = doses.unskewed(doses.quantile(starts / len(self.dose) + np.array([[-EDGE], [EDGE]]) / 4))
+        usual = np.ptp(doses.unskewed(doses.quantile([0.05, 0.95]))) * EDGE / 2
+        return starts[(np.ptp(window, axis=0) * CLUMPED > usual) | (starts == 0)]
 
 
 @dataclass(frozen=True, eq=False)
 class _Posterior:
     """Over candidates, in order of place."""
 
+    kind: str
+    log_odds: float
     places: Array
     widths: Array
     chances: Array
-    log_odds: float
     heights: Array
     taken_up: Array  # by the spline, of each candidate: its coefficients
 
@@ -65,38 +89,32 @@ class _Posterior:
 
 
 class _Scan:
-    """The regression on bins of the rows. Candidates lie between the bins."""
+    """The regression on bins of the rows, under each smoothness. Candidates lie between the bins."""
 
-    def __init__(
-        self,
-        basis: DoseBasis,
-        breaks: list[Break],
-        doses: Distribution,
-        dose: Array,
-        response: Array,
-        weight: Array,
-        edges: Array,
-    ) -> None:
-        self._basis, self._breaks, self._doses = basis, list(breaks), doses
-        starts = np.unique(np.r_[0, dose.searchsorted(edges)])
-        self._weight = np.add.reduceat(weight, starts)
-        self._dose, means = (np.add.reduceat(weight * values, starts) / self._weight for values in (dose, response))
-        centre, total = self._weight @ means / self._weight.sum(), self._weight.sum()
-        self._scale = np.sqrt(weight @ (response - centre) ** 2 / total)
-        share, places = starts[1:] / len(dose), (dose[starts[1:]] + dose[starts[1:] - 1]) / 2
-        inner = (share > EDGE) & (share < 1 - EDGE)
-        self._places, self._spans = places[inner], np.gradient(np.r_[0, share, 1])[1:-1][inner]
-        above, below = (
-            doses.quantile(np.clip(share[inner, None] + side * ROUNDINGS, EDGE, 1 - EDGE)) for side in (1, -1)
-        )
-        self._widths = (above - below) / 4
-
+    def __init__(self, basis: DoseBasis, breaks: Sequence[Break], rows: _Rows, starts: Array) -> None:
+        self._basis, self._breaks, self._doses = basis, breaks, rows.doses
+        weight = np.add.reduceat(rows.weight, starts)
+        self._dose, means = (np.add.reduceat(rows.weight * one, starts) / weight for one in (rows.dose, rows.response))
+        self._response = means - weight @ means / weight.sum()
+        self._scale = np.sqrt(np.cov(rows.response, aweights=rows.weight))
+        shares = starts / len(rows.dose)
+        inner = (shares > EDGE) & (shares < 1 - EDGE)
+        self._places = (rows.dose[starts] + rows.dose[starts - 1])[inner] / 2
+        self._shares, self._spans = shares[inner], np.gradient(np.r_[shares, 1])[:-1][inner]
         self._design = self._functions(self._dose, 0)
-        self._response = means - centre
-        gram, moments = weighted_gram(self._design, self._weight) / total, self._weight * self._response @ self._design
-        roughness = basis.roughness[basis.free : basis.smooth]
+        self._fit(weight)
+        # Bins that scatter round the spline by more than their noise have shocks of their own, and those are no breaks.
+        steps = np.diff(self._response - self._design @ self._coefficients[self._evidence.argmax()])
+        scatter = np.median(steps**2 / (1 / weight[1:] + 1 / weight[:-1])) / 0.455 if len(steps) else 0
+        if (excess := scatter / (1 + 3 / np.sqrt(len(weight)))) > 1:
+            self._fit(weight / excess)
+
+    def _fit(self, weight: Array) -> None:
+        self._weight, total = weight, weight.sum()
+        gram, moments = weighted_gram(self._design, weight) / total, weight * self._response @ self._design
+        roughness = self._basis.roughness[self._basis.free : self._basis.smooth]
         variances = np.full((len(SIZE), len(gram)), FREE)
-        variances[:, 2 : 2 + len(roughness)] = SIZE[:, None] * (roughness / 2) ** -DECAY[:, None] + 1e-12
+        variances[:, 2 : 2 + len(roughness)] = SIZE[:, None] * (roughness / roughness[:1]) ** -DECAY[:, None] + 1e-12
         precisions = gram + np.eye(len(gram)) / variances[:, None]
         self._covariances = np.linalg.inv(precisions) / total
         self._coefficients = self._covariances @ moments
@@ -122,39 +140,45 @@ class _Scan:
             return step / span
         return ~sharp * step * (1 - step) / widths if deriv else step
 
-    def posterior(self, kind: str) -> _Posterior:
-        places, widths = np.repeat(self._places, len(ROUNDINGS)), self._widths.ravel()
+    def posterior(self, kind: str, roundings: Array) -> _Posterior:
+        places = np.repeat(self._places, len(roundings))
         if not len(places):
-            return _Posterior(places, widths, places, -np.inf, places, places)
+            return _Posterior(kind, -np.inf, *[places] * 5)
+        below, above = (np.clip(self._shares[:, None] + side * roundings, EDGE, 1 - EDGE) for side in (-1, 1))
+        widths = (self._doses.quantile(above) - self._doses.quantile(below)).ravel() / 4
         shapes = self._shapes(kind, self._dose, places, widths)
         cross = (shapes * self._weight) @ self._design
-        taken_up = cross @ self._covariances  # axes from here: smoothness, candidate
+        taken_up = cross @ self._covariances  # axes from here: height, smoothness, candidate
         precision = np.maximum(shapes**2 @ self._weight - np.vecdot(taken_up, cross), 0)
         score = shapes @ (self._weight * self._response) - self._coefficients @ cross.T
-        variance = (self._scale * HEIGHTS)[:, None, None] ** 2
+        variance = (self._scale * HEIGHTS)[:, None, None] ** 2 + 1e-300
         gain = variance / (1 + variance * precision)
         # Half of the prior is on a break that is perfectly sharp.
-        prior = np.outer(self._spans / self._spans.sum(), np.where(ROUNDINGS, 0.5 / (len(ROUNDINGS) - 1), 0.5)).ravel()
+        prior = np.outer(self._spans / self._spans.sum(), np.where(roundings, 0.5 / (len(roundings) - 1), 0.5)).ravel()
         logs = (np.log(gain / variance) + gain * score**2) / 2 + self._evidence[:, None]
-        joint = np.exp(logs - logs.max()) * prior
-        log_odds = logs.max() + np.log(joint.sum() / len(HEIGHTS) * PRIOR_ODDS[kind])
-        chances = joint.sum(axis=(0, 1)) + 1e-300
-        heights = (joint * gain * score).sum(axis=(0, 1)) / chances
-        smoothness = joint.sum(axis=(0, 2)) / joint.sum()
+        joint = np.exp(np.maximum(logs - logs.max(), -200)) * prior
+        chances, total = joint.sum(axis=(0, 1)), joint.sum()
         return _Posterior(
-            places, widths, chances / chances.sum(), log_odds, heights, np.tensordot(smoothness, taken_up, 1)
+            kind,
+            logs.max() + np.log(total / len(HEIGHTS) * PRIOR_ODDS),
+            places,
+            widths,
+            chances / total,
+            (joint * gain * score).sum(axis=(0, 1)) / chances,
+            np.tensordot(joint.sum(axis=(0, 2)) / total, taken_up, 1),
         )
 
     def averaged(self, kind: str) -> Break:
-        found, doses = self.posterior(kind), self._doses
+        found, doses = self.posterior(kind, ROUNDINGS), self._doses
         drawn = found.draws()
         places, widths, heights = found.places[drawn], found.widths[drawn], found.heights[drawn]
-        heights = heights / np.median(heights)
         reach = np.clip([(places - 8 * widths).min(), (places + 8 * widths).max()], doses.low, doses.high)
         sides = places[:, None] + 1e-9 * (doses.high - doses.low) * np.array([-1, 1])
-        nodes = np.unique(np.r_[doses.low, self._dose, doses.high, np.linspace(*reach, 4 * BINS), sides.ravel()])
+        nodes = np.unique(
+            np.r_[doses.low, self._dose, doses.high, np.linspace(reach[0], reach[1], 4 * BINS), sides.ravel()]
+        )
         shapes = np.array([self._shapes(kind, nodes, places, widths, deriv) for deriv in (0, 1)])
         rivals = shapes - found.taken_up[drawn] @ np.array([self._functions(nodes, deriv).T for deriv in (0, 1)])
-        rivals *= heights[:, None]
+        rivals *= heights[:, None] / np.abs(heights).mean()
         doubt = (rivals - rivals.mean(axis=1, keepdims=True)) / np.sqrt(DRAWS)
         return Break(kind, float(places[DRAWS // 2]), nodes, shapes.mean(axis=1), doubt)

@@ -57,7 +57,7 @@ class Periodogram:
         self._bin = (self._place[self._inside] * self._bins).round().astype(int)
 
     def peak(self, scores: Array, variance: float) -> tuple[float, float]:
-        """The log Bayes factor of the strongest cycle, and how often it repeats. `variance` is that of the scores' sum."""
+        """The log Bayes factor of the strongest cycle, and how often it repeats. The scores' sum has `variance`."""
         if not self.frequencies:
             return -np.inf, 0
         spectrum = fft.rfft(np.bincount(self._bin, scores[self._inside]).astype(np.float32), PADDING * self._bins)
@@ -69,11 +69,14 @@ class Periodogram:
         peak = power[best] / max(np.median(beside) / np.log(2), 1)
         return float(peak - np.log((1 + peak) * len(power))), (first + best) / PADDING
 
-    def cycle(self, scores: Array, repeats: float) -> Cycle:
-        """At the exact peak."""
-        place, scores = self._place[self._inside], scores[self._inside]
+    def cycle(self, weight: Array, response: Array, variance: float) -> Cycle:
+        """At the exact peak, net of any trend."""
+        place, scores = self._place[self._inside], np.zeros(len(weight))
+        trend = np.polynomial.Polynomial.fit(place, response[self._inside], 3)(place)
+        scores[self._inside] = inside = weight[self._inside] * (response[self._inside] - trend)
+        repeats = self.peak(scores, variance)[1]
         found = minimize_scalar(
-            lambda often: -abs(scores @ np.exp(2j * np.pi * often * place)),
+            lambda often: -abs(inside @ np.exp(2j * np.pi * often * place)),
             bounds=(repeats - 1 / PADDING, repeats + 1 / PADDING),
             options={"xatol": 1e-4},
         )

@@ -90,29 +90,20 @@ def gaussian(points: Array, centres: Array) -> Array:
     return np.exp(np.maximum(exponent, -40, out=exponent), out=exponent)  # smaller numbers slow the processor
 
 
-class KernelRidge:
-    """A quick Gaussian process regression, which says whether there is anything to fit and in which directions."""
-
-    def __init__(self, points: Array, weight: Array) -> None:
-        self._points, self._root = points, np.sqrt(weight / weight.mean())
-        self._centres = _centres(points, min(METRIC_CENTRES, len(points) // 3))
-        self._kernel = gaussian(points, self._centres)
-        self._variances, self._components = _components(self._kernel * self._root[:, None], self._centres)
-
-    def fit(self, response: Array, noise: float = 1) -> tuple[float, Array]:
-        """The log Bayes factor against no pattern, and the centres' coefficients. Noise is over that of independence."""
-        target, count = response * self._root, len(response)
-        scores, information = (target * self._root) @ self._kernel @ self._components, count * self._variances
-        prior = np.geomspace(1, 1e7, 29)[:, None] / information[0]
-        gain = prior / (1 + prior * information)
-        left = np.maximum(1 - gain @ scores**2 / (target @ target + 1e-300), 1e-12)
-        evidence = (np.log(gain / prior).sum(axis=1) - count / noise * np.log(left)) / 2
-        return float(evidence.max()), self._components @ (gain[evidence.argmax()] * scores)
-
-    def gradients(self, response: Array) -> Array:
-        coefficients = self.fit(response)[1]
-        toward = self._kernel @ (coefficients[:, None] * np.column_stack([np.ones(len(coefficients)), self._centres]))
-        return toward[:, 1:] - toward[:, :1] * self._points
+def _gradients(points: Array, response: Array, weight: Array) -> Array:
+    """At each point, of a quick Gaussian process regression whose size is chosen by marginal likelihood."""
+    root, centres = np.sqrt(weight / weight.mean()), _centres(points, min(METRIC_CENTRES, len(points) // 3 + 1))
+    kernel, target = gaussian(points, centres), response * root
+    variances, components = _components(kernel * root[:, None], centres)
+    scores, information = (target * root) @ kernel @ components, len(points) * variances
+    prior = np.geomspace(1, 1e7, 29)[:, None] / information[0]
+    gain = prior / (1 + prior * information)
+    left = np.maximum(1 - gain @ scores**2 / (target @ target + 1e-300), 1e-12)
+    coefficients = components @ (
+        gain[np.argmax(np.log(gain / prior).sum(axis=1) - len(points) * np.log(left))] * scores
+    )
+    toward = kernel @ (coefficients[:, None] * np.column_stack([np.ones(len(centres)), centres]))
+    return toward[:, 1:] - toward[:, :1] * points
 
 
 def learn_metric(
@@ -125,11 +116,11 @@ def learn_metric(
     scores, own = np.column_stack([coordinates.scores(covariates), beside]), len(coordinates.columns)
     metric = np.eye(scores.shape[1]) / np.sqrt(scores.shape[1])
     for _ in range(METRIC_STEPS):
-        gradients = KernelRidge(scores @ metric, weight).gradients(response) @ metric.T
+        gradients = _gradients(scores @ metric, response, weight) @ metric.T
         sizes, axes = np.linalg.eigh(gradients.T @ gradients)
         stretch = np.maximum(sizes, 1e-12 * sizes[-1] + 1e-300) ** 0.25
         metric = axes * stretch
-        metric /= np.sqrt(np.var(scores @ metric, axis=0).sum())
+        metric /= np.sqrt(np.var(scores @ metric, axis=0).sum() + 1e-300)
     sizes, axes = np.linalg.eigh(metric[:own] @ metric[:own].T)
     metric = axes * np.sqrt(np.maximum(sizes, 0))
     return replace(coordinates, metric=metric / np.sqrt(np.var(scores[:, :own] @ metric, axis=0).sum() + 1e-300))

@@ -23,7 +23,7 @@ SLAB = SLAB / SLAB.sum()
 MODEST = slice(1, 1 + 8 * len(_DECAYS))  # the sizes that screening considers
 SPIKE = 1.0 * (SIZE == 0)
 FREE = 1e10  # a variance that shrinks nothing
-LEAST = 1e-4  # a variance that leaves nothing, yet lets a term return
+LEAST = 1e-7  # a variance that leaves nothing, yet lets a term return
 DAMPING = 0.3  # all terms move at once, and would otherwise oscillate
 
 

@@ -17,7 +17,7 @@ LEVELS = 10  # halvings of a column's ranks
 FEWEST_ROWS = 3  # in a cell, on average
 EXAMINED, PAIRED = 40, 16  # columns that are considered alone, and in pairs
 NEAREST = 16  # fewer are noisy, and more are too far away
-BLOCK_ROWS = 2_048  # among which the nearest are sought
+BLOCK_ROWS = 2**11  # among which the nearest are sought
 
 Smoother = Callable[[Array], Array]  # from a value for each row to its mean over the row's neighbours
 
@@ -90,12 +90,16 @@ def nearest(points: Array, fold: Array, weight: Array) -> Smoother:
     for block in blocks:
         block = block[np.argsort(fold[block], kind="stable")]
         inside = (points[block] - points[block].mean(axis=0)).astype(np.float32)
-        distances = inside @ (-2 * inside.T)
-        distances += np.vecdot(inside, inside)
-        edges = np.r_[0, np.cumsum(np.bincount(fold[block]))]
-        for start, stop in pairwise(edges):
+        squares = np.vecdot(inside, inside)[:, None]
+        distances = np.c_[inside, squares, np.ones_like(squares)] @ np.c_[-2 * inside, np.ones_like(squares), squares].T
+        for start, stop in pairwise(np.r_[0, np.cumsum(np.bincount(fold[block]))]):
             distances[start:stop, start:stop] = np.inf
-        found[block] = block[np.argpartition(distances, count, axis=1)[:, :count]]
+        # Each row's number rides in the last bits of its distance, as a partition is far faster than an argpartition.
+        keys = distances.view(np.int32)
+        keys &= -BLOCK_ROWS
+        keys |= np.arange(len(block), dtype=np.int32)
+        keys.partition(count, axis=1)
+        found[block] = block[keys[:, :count] & (BLOCK_ROWS - 1)]
     shares = weight[found] * (fold[found] != fold[:, None])
     shares /= shares.sum(axis=1, keepdims=True) + 1e-300
     matrix = sparse.csr_array(

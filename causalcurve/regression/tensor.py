@@ -4,6 +4,7 @@ That average is a weighted sum of the targets. Its weights are the penalised bal
 imbalance that they leave between the dose's basis and the scores' bases, each priced by its prior variance.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +13,12 @@ from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
-from causalcurve.core.dose_basis import DoseBasis
+from causalcurve.core.dose_basis import Break, DoseBasis
 from causalcurve.core.family import Family
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.regression import marginal_likelihood
-from causalcurve.regression.breaks import UNLISTED
+from causalcurve.regression.breaks import unlisted
 from causalcurve.regression.glm import Block, Features, PenalisedGLM, meat
 
 SCORE_KNOTS = 10  # twice the functions that are used
@@ -25,6 +26,7 @@ SCORE_SIZE = 5  # smooth functions of the expected dose; the regression is cubic
 CROSSED_DOSE_SIZE = 8  # of the dose, to multiply those by; likewise
 SHRINKAGE_VARIANCE = 2  # a prior's, over the sampling variance of a coefficient that nothing is collinear with
 CLEARLY = 3  # a squared z statistic
+CLEARLY_KEPT = 0.6  # the share of a term that survives shrinkage, beyond which a summary names it
 STEPS = 12  # damped, which leaves a millionth of the first error
 
 
@@ -67,7 +69,7 @@ class TensorBasis:
         self.layout = marginal_likelihood.Layout(
             [part / part.min() for part in np.split(roughness, starts[1:])],
             [kind.split(":")[0] for kind in kinds],
-            UNLISTED,
+            +unlisted(dose) + Counter({"heap by score": 4 * len(dose.heaps)}),
         )
 
     def score_basis(self, scores: Array) -> Array:
@@ -202,6 +204,34 @@ class TensorRegression:
     def residuals(self, block: TensorBlock) -> Array:
         return block.gradient * self.glm.residuals(block.weighted(self.size))
 
+    def extrapolation_root(self, size: float) -> Array:
+        """What more is unknown, were rows' curves to bend with their expected dose by about `size`.
+
+        Any unseen difference would cost some precision. This counts only where it would cost far more: at doses which
+        a kind of row never had.
+        """
+        (of_dose, of_scores), dose = self.basis.cells, self.basis.dose
+        bends = (of_dose > dose.free) & (of_dose <= dose.smooth)
+        floor = (
+            bends
+            * (float(__import__("os").environ.get("UN", 3)) * size) ** 2
+            / self.noise
+            * np.maximum(of_dose - dose.free + 1, 1) ** -4.0
+        )
+        own, wide = (
+            self.noise * self.averaging @ fit.glm.operator @ self.averaging.T
+            for fit in (self.with_prior(np.maximum(self.variance, floor * (of_scores <= most))) for most in (0, 1))
+        )
+        sizes, directions = np.linalg.eigh(wide - float(__import__("os").environ.get("TO", 3)) * own)
+        return (directions * np.sqrt(np.maximum(sizes, 0))).T
+
+    def clear_features(self) -> tuple[Array, list[Break]]:
+        """The mass points and heaps that have a level of their own, and the breaks, where the data show them."""
+        dose = self.basis.dose
+        kept = self.basis.table(np.vecdot(self.glm.operator, self.glm.gram))[1 + dose.smooth :, 0] > CLEARLY_KEPT
+        breaks = [one for one, clear in zip(dose.breaks, kept[len(dose.heaps) :], strict=True) if clear]
+        return np.union1d(dose.mass_points, dose.heaps[kept[: len(dose.heaps)]]), breaks
+
     def bias_root(self) -> Array:
         """The imbalance that the weights leave, times the size that the prior gives it."""
         left = self.averaging @ self.glm.operator / self.variance
@@ -218,15 +248,8 @@ class BasisCurve:
     def __call__(self, at: Array, deriv: int) -> Array:
         return self.coefficients @ self.dose.with_constant(at, deriv).T
 
-
-@dataclass(frozen=True, eq=False)
-class BreakDoubt:
-    """A root of the covariance that a curve has because the places of its breaks are not known."""
-
-    curve: BasisCurve
-
-    def __call__(self, at: Array, deriv: int) -> Array:
-        basis = self.curve.dose
-        heights = basis.heights(self.curve.coefficients)[len(basis.heaps) :]
-        roots = (height * one.root(at, deriv) for height, one in zip(heights, basis.breaks, strict=True))
+    def break_doubt(self, at: Array, deriv: int) -> Array:
+        """A root of the covariance that the curve has because the places of its breaks are not known."""
+        heights = self.dose.heights(self.coefficients)
+        roots = (height * one.root(at, deriv) for height, one in zip(heights, self.dose.breaks, strict=True))
         return np.vstack([np.empty((0, len(at))), *roots])

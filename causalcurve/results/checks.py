@@ -130,8 +130,38 @@ class Diagnostics(ABC):
         shown = {"dose": results.unit.shown(doses)}
         return stacked({key: pd.DataFrame(shown | results.overlap(key, doses)) for key in results.groups}, results.by)
 
+    def audit(self) -> pd.DataFrame:
+        """The test for confounding that both the outcome model and the dose model missed.
+
+        Returns
+        -------
+        DataFrame
+            For the dose's mean and for its spread, the ``columns`` in which the two models' residuals go together most,
+            with a ``z`` and a ``p_value`` that allows for all the sets of columns tried. Rows for the ``"first"``
+            models are the findings that made them grow. Each imputed copy has its own rows.
+
+        Notes
+        -----
+        It sees only the covariates in the formula. For a confounder that was never measured, use `Curve.sensitivity`.
+
+        Examples
+        --------
+        >>> import causalcurve as cc
+        >>> fit = cc.dose_response("wt82_71 ~ dose(smkintensity82_71) + age + wt71", cc.datasets.nhefs())
+        >>> fit.audit().moment.tolist()
+        ['mean', 'spread']
+        """
+        results = self._results
+        audits = {key: [own[key].fitted.audit for own in results.copies] for key in results.groups}
+        found = {key: [audit.table() for audit in own if audit] for key, own in audits.items() if any(own)}
+        if not found:
+            raise CausalCurveError(
+                f"{results.method}, with these options, learns no models to audit. The default does."
+            )
+        return stacked({key: pd.concat(own, ignore_index=True) for key, own in found.items()}, results.by)
+
     def diagnostics(self) -> Summary:
-        """Balance, the weights, overlap and any change of population, together.
+        """Balance, the weights, overlap, the audit and any change of population, together.
 
         Returns
         -------
@@ -156,7 +186,12 @@ class Diagnostics(ABC):
         overlap = self.overlap(numbers.round_doses(results.grid, dates=results.unit.kind == "date"))
         formats = {"rows": ",d", "ess": ",.0f", "common_support": ".0%"}
         found.append(tables.number_table("Overlap near each dose", results.sample.meta.dose, overlap, formats, by))
-        if "Population" in (about := self._about()):
+        if "Audit" in (about := self._about() | facts.about_audit(results)):
+            audit = self.audit()
+            terms = audit.moment + np.where(audit.models == "first", ", before growing", "") + ": " + audit["columns"]
+            caption, formats = "Audit, of the dose's mean and spread", {"z": "z.2f", "p_value": ".3f"}
+            found.append(tables.number_table(caption, "", audit.assign(term=terms), formats, by))
+        if "Population" in about:
             formats = dict.fromkeys(["given", "trimmed", "weighted"], ",.5g") | {"shift": "z.3f"}
             found.append(tables.number_table("Means, and their shift in SDs", "", self.population(), formats, by))
         return Summary("Diagnostics", about, found, notes + facts.thin_notes(overlap))

@@ -182,7 +182,12 @@ class Curve(Tabled):
             notes.append(
                 f"Up to {share:.0%} of the variance is from imputation. Lines on the models are of the first copy."
             )
-        return Summary(self._estimand.title, self._about() | facts.about_inference(results), shown, notes)
+        return Summary(
+            self._estimand.title,
+            self._about() | facts.about_audit(results) | facts.about_inference(results),
+            shown,
+            notes,
+        )
 
     @checked
     def plot(self, ax: Any = None, *, level: float = 0.95, intervals: bool = True, color: Any = None) -> Any:

@@ -16,6 +16,7 @@ from causalcurve.results.group import Group
 from causalcurve.results.results import Results
 
 AVERAGED = "Average over the observed doses"
+BREAK_NAMES = {"jump": "step", "kink": "bend"}  # either may be sharp or rounded
 NOTABLE_SHIFT = 0.01  # in standard deviations; less would print as 0.00
 
 
@@ -56,10 +57,11 @@ def about_terms(sample: Sample) -> dict[str, str]:
 
 
 def about_treatment(group: Group) -> dict[str, str]:
-    text = group.sample.meta.dose_unit.text
+    unit, span = group.sample.meta.dose_unit, np.ptp(group.treatment.grid)
     lines = {
         "Dose": "modelled on the log scale, and shown in its own units" if group.sample.treatment.original else "",
-        "Mass points": "; ".join(f"dose {text(dose)} has its own level" for dose in group.mass_points),
+        "Mass points": "; ".join(f"dose {unit.text(dose)} has its own level" for dose in group.mass_points),
+        "Breaks": "; ".join(f"a {BREAK_NAMES[kind]} near {near(dose, span, unit)}" for dose, kind in group.breaks),
     }
     return {name: text for name, text in lines.items() if text}
 
@@ -119,6 +121,10 @@ def about_inference(results: Results) -> dict[str, str]:
         worst = max(all_replicates, key=lambda replicates: replicates.failed)
         inference = f"bootstrap, {worst.count + worst.failed:,} refits, {worst.failed:,} failed"
     return {"Standard errors": _clustered(inference, results)} | about_warnings(results.warnings)
+
+
+def about_audit(results: Results) -> dict[str, str]:
+    return in_each(results, lambda group: {"Audit": group.fitted.audit.describe()} if group.fitted.audit else {})
 
 
 def about_warnings(warnings: Sequence[str]) -> dict[str, str]:

@@ -51,6 +51,12 @@ def central_grid(samples: Sequence[Sample]) -> Array:
     return grid
 
 
+def with_mass_points(grid: Array, samples: Sequence[Sample], found: Sequence[Array]) -> Array:
+    """With the doses to which a fit gave a level of their own."""
+    doses, (low, high) = np.concatenate(found), common_range(samples)
+    return np.union1d(grid, doses[(low <= doses) & (doses <= high)])
+
+
 def _central_grid(samples: Sequence[Sample]) -> Array:
     treatments, (low, high) = _treatments(samples), common_range(samples)
     few = all(treatment.reference.few for treatment in treatments)

@@ -42,7 +42,17 @@ class Group:
     @cached_property
     def mass_points(self) -> Array:
         """Those to which the method gave a level of their own."""
-        return self.treatment.mass_points[np.isin(self.sample.treatment.mass_points, self.fitted.mass_points)]
+        user = self.treatment
+        doses = np.union1d(user.mass_points, user.doses.values) if len(self.fitted.mass_points) else np.empty(0)
+        return doses[np.isin(user.stated(doses), self.fitted.mass_points)]
+
+    @property
+    def breaks(self) -> list[tuple[float, str]]:
+        """The dose near which each lies, and its kind."""
+        doses = self.treatment.doses.values
+        return sorted(
+            (float(np.interp(one.place, self.treatment.stated(doses), doses)), one.kind) for one in self.fitted.breaks
+        )
 
     @cached_property
     def sloped(self) -> Distribution:

@@ -11,16 +11,16 @@ from causalcurve.core.dose_basis import Break
 from causalcurve.core.family import Binomial, Family, Poisson
 from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training
-from causalcurve.learners.stack.members import ALL_ROWS, Additive, Member, fit_additive, fit_indexed, fit_kernels
+from causalcurve.learners.stack.kernels import fit_kernels, missed_patterns
+from causalcurve.learners.stack.members import ALL_ROWS, Additive, Member, fit_additive, fit_indexed
 from causalcurve.learners.stack.ridge import working
-from causalcurve.learners.stack.structure import missed_patterns
 from causalcurve.learners.stack.terms import Bases, Columns
 from causalcurve.learners.stack.trees import Trees, fit_trees
 from causalcurve.regression.kernel import Coordinates, KernelBasis
 from causalcurve.regression.neighbours import Pattern
 
 MOST_CELLS = 30_000_000  # so that the search's features fit in about 3 GB
-MANY_PRODUCTS = 8
+MANY_PRODUCTS = 8  # more than a design of a few interactions has
 NEAR_FLOOR = 0.2  # where the first decile may lie, as a share of the way from the least outcome to the mean
 
 
@@ -67,18 +67,14 @@ class StackModel(Model):
         ]
 
     def choices(self) -> list[str]:
-        kinds = {term.kind for share, member in self.members if isinstance(member, Additive) for term in member.terms}
+        kinds = {term.kind for _, member in self.members if isinstance(member, Additive) for term in member.terms}
         made = {
             "log link": isinstance(self.link, Poisson),
             "with cycles": "cycle" in kinds,
             "with a kernel": "kernel" in kinds,
             "with trees": self.trees,
         }
-        return (
-            [name for name, chosen in made.items() if chosen]
-            + [" ".join(f"{type(m).__name__[0]}{len(getattr(m, 'terms', []))}:{s:.2f}" for s, m in self.members)]
-            + [f"{b.kind}@{b.place:.2f}" for b in self.breaks]
-        )
+        return [name for name, chosen in made.items() if chosen]
 
     def loadings(self, covariates: Array) -> Array:
         columns = Columns(self.bases, None, covariates)
@@ -105,13 +101,14 @@ class StackModel(Model):
 
 @dataclass(frozen=True)
 class Stack(Learner):
-    """The default learner: sparse splines and trees, combined by held-out loss.
+    """The default learner: sparse splines, kernels and trees, combined by held-out loss.
 
     Notes
     -----
-    Its members are a linear model, a sparse additive model with surfaces of two variables, and two single-index models,
-    each with a prior learned by marginal likelihood. Boosted trees on the covariates are added where they lower the
-    held-out error. The fit is smooth in the dose. It trains on at most about 100,000 rows.
+    Its members are a linear model; a sparse additive model with cycles and products of two or three variables; two
+    single-index models; and, where the residuals ask for it, a kernel model. Each has a prior learned by marginal
+    likelihood. Boosted trees on the covariates are added where they lower the held-out error. The fit is smooth in the
+    dose, but for any jumps, kinks and heaps that it finds. It trains on at most about 100,000 rows.
 
     References
     ----------
@@ -217,9 +214,8 @@ class _Stacking:
                     self._add(indexed)
         shares, eta = self._combine()
         # Many products, where no index explains them, stand in for a function of several covariates at once.
-        products = sum(len(term.variables) > 1 and prior.max() > 10 for term, prior in additive.variances.items())
-        crowded = training.dose is not None and products >= MANY_PRODUCTS and shares[1] > 0.2
-        return self.grown(missed_patterns(training, eta, self._ranked(), crowded=crowded))
+        crowded = training.dose is not None and additive.products >= MANY_PRODUCTS and shares[1] > 0.2
+        return self.grown(missed_patterns(training, eta, self._ranked(), joint=crowded))
 
     def grown(self, patterns: Sequence[Pattern]) -> StackModel:
         training, additive = self._training, self._model.additive

@@ -8,17 +8,18 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.learners.base import Training
+from causalcurve.learners.stack.ridge import working
 from causalcurve.learners.stack.search import Search, dose_terms, line_terms
 from causalcurve.learners.stack.structure import Structure
 from causalcurve.learners.stack.terms import DOSE, Bases, Columns, Term
-from causalcurve.regression.neighbours import Pattern
 
 ALL_ROWS = -1
 ROUNDS = 4  # of growth; each is a screen and a refit
 MOST_ROUNDS = 8  # while cycles are still being found
-MOST_KERNEL_FEATURES = 1_000
 ALTERNATIONS = 7  # between the index and its surface; each is two refits
 GROWING_ALTERNATIONS = (0, 1, 3)  # early, so that later ones can settle
+SETTLED = 0.2  # a step's squared length, over that of the fit's own sampling error
+CLEAR_VARIANCE = 10  # a prior's, over a coefficient's sampling variance
 
 
 class Member(Protocol):
@@ -43,6 +44,11 @@ class Additive:
             search.ridge.leaving_out_folds(search.training, search.features, search.offset),
             search.variances,
         )
+
+    @property
+    def products(self) -> int:
+        """The terms in several variables that the data clearly ask for."""
+        return sum(len(term.variables) > 1 and prior.max() > CLEAR_VARIANCE for term, prior in self.variances.items())
 
     def loadings(self, columns: Columns, fold: int) -> Array:
         return columns.loadings(self.terms, self.coefficients[fold])
@@ -76,54 +82,58 @@ def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additi
     for number in range(MOST_ROUNDS):
         changed = search.grow(by_dose=training.dose is not None)
         cycled = (number > 0 or not changed) and structure.add_cycles()
-        if number == 1 or (number == 0 and not changed):
-            changed |= structure.add_breaks()
         search.fit(5)
         if not (cycled or (changed and number < ROUNDS - 1)):
             break
+    if structure.add_breaks():
+        search.fit(5)
+        search.grow(by_dose=True)
     search.fit(5)
     return simple, Additive.from_search(search)
 
 
-def fit_kernels(
-    training: Training, columns: Columns, additive: Additive, eta: Array, patterns: Sequence[Pattern]
-) -> Additive:
-    """The additive model, with a kernel for each pattern."""
-    search = Search(training, columns, list(additive.terms), eta, dict(additive.variances))
-    search.fit(1)
-    search.terms = search.busy()
-    for pattern in patterns:
-        Structure(search).add_kernel(pattern)
-    search.fit(4)
-    search.terms = search.resized(MOST_KERNEL_FEATURES)[0]
-    search.fit(3)
-    return Additive.from_search(search)
-
-
 def fit_indexed(
     training: Training, columns: Columns, index: Array, additive: Additive, eta: Array, *, with_rest: bool
-) -> Indexed:
-    """Alternate between the surface G and a Gauss-Newton step for the index h, from a first guess at it."""
+) -> Indexed | None:
+    """Alternate between the surface G and a Gauss-Newton step for the index h, from a first guess at it.
+
+    None where G starts flat and the additive model needed no product, since it would only repeat that model.
+    """
     mains = additive.part(_is_rest)
+    rest = with_rest * mains.loadings(columns, ALL_ROWS)[:, 0]
+    outer = _fit_surface(training, columns, index, rest, eta, None)
+    if not additive.products and all(kept.max() < 0.5 for term, kept in outer.kept.items() if _bends_index(term)):
+        return None
     scaled = line_terms(training, scaled=True) + [replace(term, scaled=True) for term in mains.terms if not with_rest]
     inner = Search(
         training, columns, [*dose_terms(columns), *dict.fromkeys(scaled), *(mains.terms if with_rest else [])], eta
     )
-    rest = with_rest * mains.loadings(columns, ALL_ROWS)[:, 0]
-    outer = _fit_surface(training, columns, index, rest, eta, None)
     for step in range(ALTERNATIONS):
-        slope = outer.columns.slope(outer.terms, outer.ridge.coefficients)
+        slope, last = outer.columns.slope(outer.terms, outer.ridge.coefficients), outer.eta
         inner.slope = slope / (np.sqrt(training.weight @ slope**2 / len(training)) + 1e-300)
         inner.offset, inner.eta = outer.eta - rest - slope * index, outer.eta
         inner.fit(3)
         if step in GROWING_ALTERNATIONS:
             inner.grow(plain=with_rest)
+        if inner.terms != list(inner.kept):
             inner.fit(4)
-        fitted = Additive.from_search(inner, folds=step == ALTERNATIONS - 1)
-        parts = fitted.part(_is_rest), fitted.part(lambda term: term.scaled)
-        rest, index = (part.loadings(columns, ALL_ROWS)[:, 0] for part in parts)
+        rest, index = (
+            part.loadings(columns, ALL_ROWS)[:, 0] for part in _parts(Additive.from_search(inner, folds=False))
+        )
         outer = _fit_surface(training, columns, index, rest, inner.eta, outer)
-    return Indexed(*parts, Additive.from_search(outer), outer.columns.bases)
+        moved = working(training, last)[0] @ (outer.eta - last) ** 2 / outer.ridge.noise
+        if step and moved < SETTLED * (inner.ridge.kept.sum() + outer.ridge.kept.sum()):
+            break
+    return Indexed(*_parts(Additive.from_search(inner)), Additive.from_search(outer), outer.columns.bases)
+
+
+def _parts(fitted: Additive) -> tuple[Additive, Additive]:
+    """The rest, and the index."""
+    return fitted.part(_is_rest), fitted.part(lambda term: term.scaled)
+
+
+def _bends_index(term: Term) -> bool:
+    return term.kind != "free" and not term.of_dose_alone
 
 
 def _is_rest(term: Term) -> bool:

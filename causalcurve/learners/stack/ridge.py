@@ -8,6 +8,7 @@ from scipy import linalg
 from causalcurve.core.arrays import Array, at_most_two_values, weighted_gram
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Binomial
+from causalcurve.inference.clusters import unit_sums
 from causalcurve.learners.base import Training
 from causalcurve.regression import marginal_likelihood
 from causalcurve.regression.glm import LINK_VARIANCE, Block, Features, PenalisedGLM
@@ -33,10 +34,11 @@ class Ridge:
         offset: Array | float = 0,
     ) -> "Ridge":
         """Starts from the linear predictor `eta`, and the prior `variance`."""
-        family, noise = training.family, _noise(training, eta, 0)
+        family, noise = training.family, _noise(training, eta, 0, 0)
         block = Block(Features(features), training.target, training.weight, training.unit, eta, offset)
         blocks: Chunks[Block] = Chunks([block])
         glm = PenalisedGLM.start(blocks, family)
+        between = _between_clusters(training, eta, features)
         for step in range(steps):
             total = glm.gram[0, 0]  # the first feature is the constant
             if not step or (not family.linear and step % 2 == 0):
@@ -48,7 +50,7 @@ class Ridge:
             # A Gram matrix costs far more than a step, so each serves for two.
             glm, blocks = glm.solved(covariance / total).stepped(blocks, reweight=step % 2 == 1 and step < steps - 1)
             eta = blocks.parts[0].eta
-            noise = _noise(training, eta, kept.sum())
+            noise = _noise(training, eta, kept.sum(), float(np.sum(covariance * between)))
             if step < steps - 1:
                 mean = glm.coefficients * np.sqrt(total / noise / excess)
                 variance = marginal_likelihood.update_variances(layout, variance, covariance, mean)
@@ -84,13 +86,25 @@ def _excess_noise(training: Training, eta: Array, features: Array, information: 
     return np.maximum(own / (own[0] + 1e-300), 1)  # the first feature is the constant
 
 
-def _noise(training: Training, eta: Array, parameters: float) -> float:
-    """Unequal weights and shared shocks in clusters add to the noise, and so to the smoothing."""
+def _between_clusters(training: Training, eta: Array, features: Array) -> Array | float:
+    """The matrix whose inner product with the posterior covariance is the mean leverage of a row's cluster."""
+    if np.bincount(training.unit).max() == 1:
+        return 0
+    weight = working(training, eta)[0]
+    sums = unit_sums(training.unit, features, weight / weight.sum())[1]
+    return sums.T @ sums
+
+
+def _noise(training: Training, eta: Array, parameters: float, absorbed: float) -> float:
+    """Unequal weights and shared shocks in clusters add to the noise, and so to the smoothing.
+
+    The fit has `absorbed` some share of those shocks, which is large where the dose is the same throughout a cluster.
+    """
     family, weight = training.family, training.weight
     scores = weight * (training.target - family.mean(eta))
     by_unit = np.bincount(training.unit, scores)
     independent, total = scores @ scores, weight @ family.gradient(eta)
-    effect = max(float(by_unit @ by_unit / (independent + 1e-300)), 1)
+    effect = max(float(by_unit @ by_unit / (independent + 1e-300)) / max(1 - absorbed, 0.1), 1)
     noise = independent * effect / total / max(1 - parameters * effect / len(training), 0.1)
     # Outcomes that the model separates would otherwise seem free of noise, and lose all shrinkage.
     return max(noise, 0.05 if isinstance(family, Binomial) and at_most_two_values(training.target) else 1e-10)

@@ -12,7 +12,7 @@ from causalcurve.learners.stack.ridge import Ridge, working
 from causalcurve.learners.stack.screen import Screen
 from causalcurve.learners.stack.terms import DOSE, Columns, Term
 from causalcurve.regression import marginal_likelihood
-from causalcurve.regression.breaks import UNLISTED
+from causalcurve.regression.breaks import unlisted
 
 MOST_FEATURES = 700  # besides the lines
 MOST_LINES = 600  # a fit is cubic in its features
@@ -36,7 +36,9 @@ class Search:
     def fit(self, steps: int) -> None:
         roughnesses = [self.columns.bases.roughnesses(term) for term in self.terms]
         kinds = [term.label for term in self.terms]
-        layout = marginal_likelihood.Layout(roughnesses, kinds, self.considered - Counter(kinds) + Counter(UNLISTED))
+        layout = marginal_likelihood.Layout(
+            roughnesses, kinds, self.considered - Counter(kinds) + unlisted(self.columns.bases.of_dose)
+        )
         variance = [
             self.variances.get(term, marginal_likelihood.starting_variance(roughness, term.kind))
             for term, roughness in zip(self.terms, roughnesses, strict=True)

@@ -77,17 +77,19 @@ class Bases:
         self.scale, self.width = training.scale(training.covariates), training.covariates.shape[1]
         self._bases: dict[int, SplineBasis | None] = {}
         self.expansions: dict[int, Expansion] = {}  # numbered after the covariates
-        self.of_dose = dose
-        if training.dose is not None and dose is None:
-            doses = Distribution.from_values(training.dose, training.weight)
-            mass_points, heaps = (
-                given[np.isin(given, doses.values)] for given in (training.mass_points, training.heaps)
-            )
-            self.of_dose = DoseBasis(doses, knot_count(len(training)), mass_points, heaps)
+        self.of_dose = dose or self.dose_basis()
 
     def __getstate__(self) -> dict[str, object]:
         """A fitted model has built every basis that it uses, so it travels without the rows."""
         return vars(self) | {"_training": None}
+
+    def dose_basis(self, breaks: Sequence[Break] = ()) -> DoseBasis | None:
+        training = self._training
+        if training.dose is None:
+            return None
+        doses = Distribution.from_values(training.dose, training.weight)
+        mass_points, heaps = (given[np.isin(given, doses.values)] for given in (training.mass_points, training.heaps))
+        return DoseBasis(doses, knot_count(len(training)), mass_points, heaps, breaks)
 
     def dose(self, doses: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         """The columns that a model's loadings multiply."""
@@ -148,8 +150,7 @@ class Columns:
         return other
 
     def add_breaks(self, breaks: Sequence[Break]) -> None:
-        assert self.bases.of_dose
-        self.bases.of_dose = self.bases.of_dose.extended(self.bases.of_dose.heaps, breaks)
+        self.bases.of_dose = self.bases.dose_basis(breaks)
         self._evaluated.pop(DOSE)
 
     @cached_property
