@@ -8,15 +8,18 @@ from causalcurve.core.splines import NaturalSpline
 
 
 class SplineBasis:
-    """Each of the `mass_points` gets a jump, straight after the line."""
+    """Each of the `mass_points` gets a jump, straight after the line. `crowding` is as in `NaturalSpline.hinges`."""
 
-    def __init__(self, values: Distribution, knots: int, mass_points: Array | None = None) -> None:
+    def __init__(
+        self, values: Distribution, knots: int, mass_points: Array | None = None, crowding: float | None = None
+    ) -> None:
         self.mass_points = np.empty(0) if mass_points is None else mass_points
         rest = values.without(self.mass_points)
         self.spline = spline = NaturalSpline(rest.spaced_knots(knots), self.mass_points)
         self._gram = spline.gram(values.mass / values.mass.sum() @ spline.powers(values.values))
         line = (np.r_[spline.knots, self.mass_points] - spline.knots[0]) / np.ptp(spline.knots)
-        self._coefficients, sizes = self._orthonormal(line, spline.hinges(3 if rest.skewed else 1), len(values.values))
+        hinges = spline.hinges((3 if rest.skewed else 1) if crowding is None else crowding)
+        self._coefficients, sizes = self._orthonormal(line, hinges, len(values.values))
         self.size, self.free = self._coefficients.shape[1], 1 + len(self.mass_points)
         # How wiggly each function is: 1 for the line and the jumps, then its rank, or more where uneven knots make it
         # steep. A bend's size falls as the fourth power of that.

@@ -35,10 +35,17 @@ class DoseBasis:
     """The spline's `smooth` functions, then one for each heap and each break. All have mean 0 and variance 1."""
 
     def __init__(
-        self, doses: Distribution, knots: int, mass_points: Array, heaps: ArrayLike = (), breaks: Sequence[Break] = ()
+        self,
+        doses: Distribution,
+        knots: int,
+        mass_points: Array,
+        heaps: ArrayLike = (),
+        breaks: Sequence[Break] = (),
+        crowding: float | None = None,
     ) -> None:
         self.mass_points, self.heaps, self.breaks = mass_points, np.asarray(heaps, dtype=float), tuple(breaks)
-        self._spline = spline = SplineBasis(doses, knots, mass_points)
+        self.crowding = crowding
+        self._spline = spline = SplineBasis(doses, knots, mass_points, crowding)
         self.kinds = ["heap"] * len(self.heaps) + [one.kind for one in breaks]
         self.smooth, self.free, self.size = spline.size, spline.free, spline.size + len(self.kinds)
         self.roughness = np.r_[spline.roughness**SMOOTHER, np.ones(len(self.kinds))]

@@ -105,11 +105,9 @@ class Treatment:
     def basis(self) -> DoseBasis:
         return DoseBasis(self.reference, knot_count(self.size), self.mass_points)
 
-    def basis_with(self, heaps: Array, breaks: Sequence[Break] = ()) -> DoseBasis:
+    def basis_with(self, heaps: Array, breaks: Sequence[Break] = (), crowding: float | None = None) -> DoseBasis:
         heaps = heaps[np.isin(heaps, self.reference.values)]  # a Dask frame's doses may be known only in bins
-        if not len(heaps) and not breaks:
-            return self.basis
-        return DoseBasis(self.reference, knot_count(self.size), self.mass_points, heaps, breaks)
+        return DoseBasis(self.reference, knot_count(self.size), self.mass_points, heaps, breaks, crowding)
 
     def heaps(self, dose: Array) -> Array:
         """Other doses at which these rows are far more than at those beside them, the largest first."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.dose_basis import Break
+from causalcurve.core.dose_basis import DoseBasis
 from causalcurve.core.family import Family
 from causalcurve.core.scale import Scale
 from causalcurve.data.rows import is_drawn
@@ -77,9 +77,9 @@ class Model(ABC):
         return None
 
     @property
-    def breaks(self) -> Sequence[Break]:
-        """The jumps and kinks that it found in the dose."""
-        return ()
+    def dose_basis(self) -> DoseBasis | None:
+        """That of its curves, if it learned one."""
+        return None
 
     def importance(self, covariates: int) -> Array:
         """How much each matters, where the model can tell."""

@@ -38,7 +38,8 @@ class BalancingScores:
         self._outcome, self._expected_dose, self._least_squares = outcome, expected_dose, None
         if len(sample.terms) >= MANY_COVARIATES * len(sample) and LinearDesign.fits(sample):
             self._least_squares = Normal.fit(sample, LinearDesign.from_sample(sample), expected_dose.transform)
-        self.dose = sample.treatment.basis_with(outcome.heaps, outcome.models[0].breaks)
+        learned = outcome.models[0].dose_basis or sample.treatment.basis
+        self.dose = sample.treatment.basis_with(outcome.heaps, learned.breaks, learned.crowding)
         self._outcome_scale = sample.outcome_scale
         self.family = outcome.models[0].family(sample.family)
 

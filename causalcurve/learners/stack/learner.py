@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.dose_basis import Break
+from causalcurve.core.dose_basis import DoseBasis
 from causalcurve.core.family import Binomial, Family, Poisson
 from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training
@@ -46,8 +46,8 @@ class StackModel(Model):
         return replace(self, fold=ALL_ROWS)
 
     @property
-    def breaks(self) -> Sequence[Break]:
-        return self.bases.of_dose.breaks if self.bases.of_dose else ()
+    def dose_basis(self) -> DoseBasis | None:
+        return self.bases.of_dose
 
     def importance(self, covariates: int) -> Array:
         """The root of the variance that each one's terms explain, with those that bend counted thrice."""

@@ -76,8 +76,11 @@ def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additi
     """The model with only a line in each covariate, and the model grown from it."""
     start = np.full(len(training), training.family.link(training.weight @ training.target / len(training)))
     search = Search(training, columns, dose_terms(columns) + line_terms(training), start)
-    search.fit(7)
-    simple, structure = Additive.from_search(search), Structure(search)
+    search.fit(4)
+    structure = Structure(search)
+    structure.learn_crowding()
+    search.fit(4)
+    simple = Additive.from_search(search)
     structure.add_dose_index()
     for number in range(MOST_ROUNDS):
         changed = search.grow(by_dose=training.dose is not None)

@@ -1,4 +1,4 @@
-"""Give a search what its splines cannot see: an index of the dose, breaks in the dose, and cycles."""
+"""Give a search what its splines cannot see: where the dose's curve bends and breaks, an index, and cycles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from causalcurve.core.distribution import Distribution
 from causalcurve.learners.stack.search import Search, dose_terms
 from causalcurve.learners.stack.terms import COVARIATE_KNOTS, DOSE, Term
 from causalcurve.regression.breaks import find_breaks
+from causalcurve.regression.crowding import learn_crowding
 from causalcurve.regression.cycles import Periodogram
 from causalcurve.regression.neighbours import EXAMINED
 
@@ -41,6 +42,14 @@ class Structure:
         self._search, self._training, self._bases = search, search.training, search.columns.bases
         self._periodograms: dict[int, Periodogram] = {}
 
+    def learn_crowding(self) -> None:
+        search, dose = self._search, self._training.dose
+        if dose is not None:
+            weight, response = search.partial_residuals(_is_dose_curve)
+            crowding = learn_crowding(self._bases.dose_basis, dose, response, weight / search.ridge.noise)
+            search.columns.change_dose_basis(self._bases.dose_basis(crowding))
+            search.terms = dose_terms(search.columns) + [term for term in search.terms if not term.of_dose_alone]
+
     def add_dose_index(self) -> None:
         """Offer curves of the dose's linear predictor, which would otherwise pass for curves of the dose."""
         training, columns = self._training, self._search.columns
@@ -62,9 +71,9 @@ class Structure:
         search, basis, dose = self._search, self._bases.of_dose, self._training.dose
         if basis is None or dose is None:
             return False
-        weight, response = search.partial_residuals(lambda term: term.of_dose_alone and term.kind != "heap")
+        weight, response = search.partial_residuals(_is_dose_curve)
         if breaks := find_breaks(basis, dose, response, weight, search.ridge.noise):
-            search.columns.add_breaks(breaks)
+            search.columns.change_dose_basis(self._bases.dose_basis(basis.crowding, breaks))
             search.terms = list(dict.fromkeys([*dose_terms(search.columns), *search.terms]))
             # The spline bent to follow them, and must now earn that afresh.
             search.variances = {term: prior for term, prior in search.variances.items() if term.kind != "dose"}
@@ -85,3 +94,7 @@ class Structure:
                 search.terms.append(Term("cycle", ((self._bases.expand(cycle), 0, CYCLE_SIZE),)))
                 added = True
         return added
+
+
+def _is_dose_curve(term: Term) -> bool:
+    return term.of_dose_alone and term.kind != "heap"

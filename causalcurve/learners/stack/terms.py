@@ -77,19 +77,18 @@ class Bases:
         self.scale, self.width = training.scale(training.covariates), training.covariates.shape[1]
         self._bases: dict[int, SplineBasis | None] = {}
         self.expansions: dict[int, Expansion] = {}  # numbered after the covariates
-        self.of_dose = dose or self.dose_basis()
+        self.of_dose = dose or (None if training.dose is None else self.dose_basis())
 
     def __getstate__(self) -> dict[str, object]:
         """A fitted model has built every basis that it uses, so it travels without the rows."""
         return vars(self) | {"_training": None}
 
-    def dose_basis(self, breaks: Sequence[Break] = ()) -> DoseBasis | None:
+    def dose_basis(self, crowding: float | None = None, breaks: Sequence[Break] = ()) -> DoseBasis:
         training = self._training
-        if training.dose is None:
-            return None
+        assert training.dose is not None
         doses = Distribution.from_values(training.dose, training.weight)
         mass_points, heaps = (given[np.isin(given, doses.values)] for given in (training.mass_points, training.heaps))
-        return DoseBasis(doses, knot_count(len(training)), mass_points, heaps, breaks)
+        return DoseBasis(doses, knot_count(len(training)), mass_points, heaps, breaks, crowding)
 
     def dose(self, doses: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         """The columns that a model's loadings multiply."""
@@ -149,8 +148,9 @@ class Columns:
         other._evaluated, other._crossed = {DOSE: self._evaluated[DOSE]} if bases.of_dose else {}, self._crossed
         return other
 
-    def add_breaks(self, breaks: Sequence[Break]) -> None:
-        self.bases.of_dose = self.bases.dose_basis(breaks)
+    def change_dose_basis(self, basis: DoseBasis) -> None:
+        self.bases.of_dose = basis
+        self._crossed.clear()
         self._evaluated.pop(DOSE)
 
     @cached_property
