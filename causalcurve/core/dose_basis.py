@@ -10,7 +10,6 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.distribution import Distribution
 
-SMOOTHER = 1.25  # its prior's rate of decay, over that of a covariate's curve, which has no terms for its breaks
 BESIDE = np.array([-0.2, -0.05, 0.05, 0.2])  # nodes round a break, in gaps between knots
 
 
@@ -48,7 +47,7 @@ class DoseBasis:
         self._spline = spline = SplineBasis(doses, knots, mass_points, crowding)
         self.kinds = ["heap"] * len(self.heaps) + [one.kind for one in breaks]
         self.smooth, self.free, self.size = spline.size, spline.free, spline.size + len(self.kinds)
-        self.roughness = np.r_[spline.roughness**SMOOTHER, np.ones(len(self.kinds))]
+        self.roughness = np.r_[spline.roughness, np.ones(len(self.kinds))]
 
         # From this basis to the one that products use. A skewed dose's line would carry an interaction that was
         # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.

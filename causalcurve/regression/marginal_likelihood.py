@@ -66,7 +66,28 @@ def posterior(precision: Array, variance: Array) -> Array:
 
 
 def update_variances(layout: Layout, variance: Array, covariance: Array, mean: Array) -> Array:
-    """One damped step, from what the data say of each coefficient with its own prior divided out."""
+    """One damped step."""
+    chance, shrunk_away, precision, _ = _choices(layout, variance, covariance, mean)
+    target = np.clip((1 / (chance * shrunk_away).sum(axis=0) - 1) / precision, LEAST, FREE)
+    return np.where(_is_free(layout), FREE, variance**DAMPING * target ** (1 - DAMPING))
+
+
+def rivals(layout: Layout, variance: Array, covariance: Array, mean: Array) -> Array:
+    """A row for each choice of prior. A term's columns are a root of its coefficients' covariance between the choices."""
+    chance, shrunk_away, precision, score = _choices(layout, variance, covariance, mean)
+    departures = shrunk_away - (chance * shrunk_away).sum(axis=0)
+    return np.sqrt(chance) * departures * (score / precision * ~_is_free(layout))
+
+
+def _is_free(layout: Layout) -> Array:
+    return np.repeat(np.array(layout.kinds) == "free", np.diff(layout.starts))
+
+
+def _choices(layout: Layout, variance: Array, covariance: Array, mean: Array) -> tuple[Array, Array, Array, Array]:
+    """By choice and coefficient, the chance and the share shrunk away; and the precision and score that they rest on.
+
+    Those are what the data say of each coefficient with its own prior divided out.
+    """
     own = np.diag(covariance)
     precision, score = np.maximum(1 / own - 1 / variance, 1e-9), mean / own
     log_factors, shrunk_away = log_bayes_factors(precision, score, np.concatenate(layout.roughnesses))
@@ -86,6 +107,4 @@ def update_variances(layout: Layout, variance: Array, covariance: Array, mean: A
             weights /= weights.sum(axis=0)
         chance[:, kinds == kind] = weights
 
-    shrunk_away = (np.repeat(chance, np.diff(starts), axis=1) * shrunk_away).sum(axis=0)
-    target = np.clip((1 / shrunk_away - 1) / precision, LEAST, FREE)
-    return np.where(np.repeat(kinds == "free", np.diff(starts)), FREE, variance**DAMPING * target ** (1 - DAMPING))
+    return np.repeat(chance, np.diff(starts), axis=1), shrunk_away, precision, score

@@ -6,6 +6,7 @@ imbalance that they leave between the dose's basis and the scores' bases, each p
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,6 +28,8 @@ CROSSED_DOSE_SIZE = 8  # of the dose, to multiply those by; likewise
 SHRINKAGE_VARIANCE = 2  # a prior's, over the sampling variance of a coefficient that nothing is collinear with
 CLEARLY = 3  # a squared z statistic
 CLEARLY_KEPT = 0.6  # the share of a term that survives shrinkage, beyond which a summary names it
+SMOOTHER = 1.7  # the dose's rates of decay, over a covariate's, which has no terms for its jumps and kinks
+TOLERATED = 2  # times the variance, which is about the most that unseen differences cost where every dose is possible
 STEPS = 12  # damped, which leaves a millionth of the first error
 
 
@@ -47,7 +50,7 @@ class TensorBasis:
         self.lines = 1 + scores.shape[1]
         self._crossed = min(1 + dose.smooth, CROSSED_DOSE_SIZE)
 
-        of_dose = np.r_[1, dose.roughness]
+        of_dose = np.r_[1, dose.roughness] ** SMOOTHER
         cells = [(row, column) for row in range(1 + dose.size) for column in range(self.lines)]
         owners = [(column, 1.0) for column in range(self.lines)]
         if self._curves:
@@ -121,6 +124,7 @@ class TensorRegression:
     averaging: Array  # from coefficients to the average curve, in the dose's basis
     meat: Array  # the covariance of the moments
     noise: float  # its overall size, relative to the Gram matrix
+    disagreement: Array | float = 0  # the covariance of the average, between the priors that were averaged over
 
     @classmethod
     def fit(cls, sample: Sample, basis: TensorBasis, blocks: Chunks[TensorBlock]) -> "TensorRegression":
@@ -150,7 +154,12 @@ class TensorRegression:
             fit = fit.with_prior(
                 marginal_likelihood.update_variances(self.basis.layout, fit.variance, covariance, mean)
             )
-        return fit
+        sd, covariance = np.sqrt(fit.own_noise()), fit.glm.operator
+        rivals = marginal_likelihood.rivals(self.basis.layout, fit.variance, covariance, covariance @ moments / sd)
+        # A change in one coefficient moves those that are correlated with it.
+        moves, starts = self.averaging @ covariance * (sd / np.diag(covariance)), self.basis.layout.starts
+        root = np.vstack([rivals[:, start:stop] @ moves[:, start:stop].T for start, stop in pairwise(starts)])
+        return replace(fit, disagreement=root.T @ root)
 
     def leverage_corrected(self, sample: Sample, blocks: Chunks[TensorBlock]) -> "TensorRegression":
         """Under the present prior."""
@@ -212,17 +221,12 @@ class TensorRegression:
         """
         (of_dose, of_scores), dose = self.basis.cells, self.basis.dose
         bends = (of_dose > dose.free) & (of_dose <= dose.smooth)
-        floor = (
-            bends
-            * (float(__import__("os").environ.get("UN", 3)) * size) ** 2
-            / self.noise
-            * np.maximum(of_dose - dose.free + 1, 1) ** -4.0
-        )
+        floor = bends * size**2 / self.noise * np.maximum(of_dose - dose.free + 1, 1) ** -4.0
         own, wide = (
             self.noise * self.averaging @ fit.glm.operator @ self.averaging.T
             for fit in (self.with_prior(np.maximum(self.variance, floor * (of_scores <= most))) for most in (0, 1))
         )
-        sizes, directions = np.linalg.eigh(wide - float(__import__("os").environ.get("TO", 3)) * own)
+        sizes, directions = np.linalg.eigh(wide - TOLERATED * own)
         return (directions * np.sqrt(np.maximum(sizes, 0))).T
 
     def clear_features(self) -> tuple[Array, list[Break]]:
@@ -233,9 +237,9 @@ class TensorRegression:
         return np.union1d(dose.mass_points, dose.heaps[kept[: len(dose.heaps)]]), breaks
 
     def bias_root(self) -> Array:
-        """The imbalance that the weights leave, times the size that the prior gives it."""
+        """The imbalance that the weights leave, times the size that the prior gives it; and the prior's own doubt."""
         left = self.averaging @ self.glm.operator / self.variance
-        return matrix_root(self.noise * (left * self.variance) @ left.T)
+        return matrix_root(self.noise * (left * self.variance) @ left.T + self.disagreement)
 
 
 @dataclass(frozen=True, eq=False)

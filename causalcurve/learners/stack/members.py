@@ -18,7 +18,7 @@ ROUNDS = 4  # of growth; each is a screen and a refit
 MOST_ROUNDS = 8  # while cycles are still being found
 ALTERNATIONS = 7  # between the index and its surface; each is two refits
 GROWING_ALTERNATIONS = (0, 1, 3)  # early, so that later ones can settle
-SETTLED = 0.2  # a step's squared length, over that of the fit's own sampling error
+SETTLED = 0.08  # a step's squared length, over that of the fit's own sampling error
 CLEAR_VARIANCE = 10  # a prior's, over a coefficient's sampling variance
 
 
