@@ -1,6 +1,8 @@
 """Error, coverage and time of methods on designs with a known curve.
 
-python benchmarks/accuracy.py [--methods ebal gps] [--designs sine counts] [--draws 100] [--no-intervals]
+python benchmarks/accuracy.py [--methods ebal gps] [--designs sine counts | --hard] [--draws 100] [--no-intervals]
+
+The methods may include the peers, gaussian_process and xgboost.
 """
 
 import argparse
@@ -9,16 +11,22 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from designs import DESIGNS
+from designs import DESIGNS as ORDINARY
+from hard_designs import HARD_DESIGNS
 from joblib import Parallel, delayed
+from peers import PEERS
 
 import causalcurve as cc
+
+DESIGNS = ORDINARY | HARD_DESIGNS
 
 
 def targets(name):
     """Doses from the 5% to the 95% quantile, with the true curve and slope there."""
     drawn = [DESIGNS[name](seed) for seed in range(10)]
-    grid = np.unique(np.quantile(np.concatenate([one.data.t for one in drawn]), np.linspace(0.05, 0.95, 41)))
+    grid = np.unique(
+        np.quantile(np.concatenate([one.data.t for one in drawn]), np.linspace(0.05, 0.95, 41), method="lower")
+    )
     return grid, drawn[0].truth(grid), drawn[0].true_slope(grid[grid != 0])
 
 
@@ -35,10 +43,15 @@ def score(name, method, seed, grid, truth, slope, intervals):
     inside = (drawn.data.t.min() <= grid) & (grid <= drawn.data.t.max())
     grid, truth, slope = grid[inside], truth[inside], slope[inside[grid != 0]]
     row = {"method": method, "design": name, "refused": 0}
+    if method in PEERS:
+        estimate, errors = PEERS[method](drawn.data, grid)
+        row |= {"error": np.sqrt(np.mean((estimate - truth) ** 2)), "cpu seconds": time.process_time() - start}
+        return row if errors is None else row | {"pointwise": np.mean(np.abs(estimate - truth) <= 1.96 * errors)}
     try:
         cluster = "cluster" if "cluster" in drawn.data else None
         fit = cc.dose_response(drawn.formula, drawn.data, method, grid=grid, cluster=cluster, progress=False)
         table = fit.tidy(intervals=intervals)
+        row["warned"] = "Warning" in str(fit)
     except cc.CausalCurveError:
         return row | {"refused": 1}
     row |= {"error": np.sqrt(np.mean((table.estimate - truth) ** 2)), "cpu seconds": time.process_time() - start}
@@ -51,7 +64,9 @@ def score(name, method, seed, grid, truth, slope, intervals):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", default=["doubly_robust"])
-    parser.add_argument("--designs", nargs="+", default=list(DESIGNS))
+    parser.add_argument("--designs", nargs="+", default=list(ORDINARY))
+    parser.add_argument("--hard", action="store_const", dest="designs", const=list(HARD_DESIGNS))
+    parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--intervals", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
@@ -60,7 +75,7 @@ if __name__ == "__main__":
         delayed(score)(name, method, seed, *known[name], args.intervals)
         for name in args.designs
         for method in args.methods
-        for seed in range(args.draws)
+        for seed in range(args.start, args.start + args.draws)
     )
     table = pd.DataFrame(rows).groupby(["method", "design"], sort=False).mean().astype(float)
     print(table.round(4).to_string(), end="\n\n")
