@@ -65,11 +65,17 @@ def test_a_mass_point_at_zero_has_its_own_level(method):
     assert "dose 0 has its own level" in " ".join(str(fit).split())
 
 
-def test_a_mass_point_inside_the_range_leaves_the_curve_continuous():
+@pytest.mark.parametrize("method", ["doubly_robust", "gps"])
+@pytest.mark.parametrize("jump", [0, 0.8])
+def test_a_mass_point_inside_the_range_has_its_own_level_as_far_as_the_data_ask(method, jump):
     data = confounded(3000)
-    fit = cc.dose_response(FORMULA, with_dose(data.t * (data.x2 > -0.3), np.sin, data))
-    assert np.ptp(fit.tidy([-1e-6, 0, 1e-6]).estimate) < 1e-4
-    assert error(fit, np.sin, AT) < 0.1
+    data = with_dose(data.t * (data.x2 > -0.3), lambda t: np.sin(t) + jump * (t == 0), data)
+    fit = cc.dose_response(FORMULA, data, method)
+    below, at, above = fit.tidy([-1e-6, 0, 1e-6]).estimate
+    assert above == pytest.approx(below, abs=1e-4)
+    assert at - below == pytest.approx(jump, abs=0.15 if jump else 0.06)
+    assert ("dose 0 has its own level" in " ".join(str(fit).split())) == (0 in fit.grid) == bool(jump)
+    assert fit.average_slope().estimate[0] == pytest.approx(0.68, abs=0.15)
 
 
 def test_a_log_normal_dose_is_accurate_at_the_low_end():

@@ -9,7 +9,7 @@ from support import AT, FORMULA, confounded
 import causalcurve as cc
 from causalcurve.formula.build import build_sample
 from causalcurve.methods.base import Run
-from causalcurve.methods.doubly_robust import joint_riesz
+from causalcurve.methods.doubly_robust import joint_riesz, mean_score
 
 
 def balancing_weights(phi, target, variance, s):
@@ -33,7 +33,7 @@ def test_the_curve_and_its_covariance(weighted):
     for_intervals = joint_riesz(nuisance.riesz, blocks).shrunk(lines=False)
 
     def features(dose):
-        of_dose = sample.treatment.basis.with_constant(np.broadcast_to(dose, n).copy())
+        of_dose = nuisance.scores.dose.with_constant(np.broadcast_to(dose, n).copy())
         return np.array(
             [of_dose[:, j] * block.score_basis[:, k] for j, k in np.transpose(nuisance.riesz.basis.cells)]
         ).T
@@ -63,4 +63,9 @@ def test_the_curve_and_its_covariance(weighted):
 
     assert_allclose(fit.coef(), mu, atol=1e-6)
     root = np.hstack([influence, imbalance])
-    assert_allclose(fit.vcov(), root @ root.T, atol=1e-7)
+    # The allowances for what the prior and the audit leave in doubt have tests of their own.
+    at, basis = np.array(AT, dtype=float), nuisance.scores.dose.with_constant(np.array(AT, dtype=float))
+    size = np.linalg.norm(mean_score(sample, blocks, nuisance.riesz)[1:])
+    others = np.vstack([for_intervals.extrapolation_root(size) @ basis.T, nuisance.audit(at, 0)])
+    doubt = basis @ for_intervals.disagreement @ basis.T + others.T @ others
+    assert_allclose(fit.vcov(), root @ root.T + doubt, atol=1e-7)

@@ -73,7 +73,7 @@ def test_a_dose_that_few_kinds_of_unit_get_is_thin():
 
 
 def test_support_falls_steadily_towards_cuts_that_few_could_make():
-    table = cc.dose_response(NHEFS, cc.datasets.nhefs(), "ebal").overlap(np.arange(-40, -9, 2.5))
+    table = cc.dose_response(NHEFS, cc.datasets.nhefs()).overlap(np.arange(-40, -9, 2.5))
     assert table.common_support.is_monotonic_increasing
     assert table.thin.is_monotonic_decreasing
     assert table.thin.iloc[0] > table.thin.iloc[-1]

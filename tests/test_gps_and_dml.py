@@ -105,12 +105,8 @@ def test_the_papers_score_by_hand(data):
 
 
 @pytest.mark.parametrize("density", ["multigps", "regps", "location-scale"])
-def test_each_density_corrects_a_wrong_outcome_model(density, monkeypatch):
-    def fit_outcome(self, sample, run, original=cc.ColangeloLee._fit_outcome):
-        return original(cc.ColangeloLee(learner=DummyRegressor()), sample, run)
-
-    monkeypatch.setattr(cc.ColangeloLee, "_fit_outcome", fit_outcome)
-    method = cc.ColangeloLee(learner="lasso", density=density)
+def test_each_density_corrects_a_wrong_outcome_model(density):
+    method = cc.ColangeloLee(learner=DummyRegressor(), density_learner="lasso", density=density)
     table = cc.dose_response(FORMULA, confounded(8000), method).tidy([-1, 0, 1])
     assert_allclose(table.estimate, np.sin(table.dose), atol=0.17)  # unadjusted, it is off by 0.4
 

@@ -64,7 +64,7 @@ class Dependence:
                 break
             found.append(self.terms[best])
             overlap = left[:, best] @ self.covariance @ left
-            left = left - np.outer(left[:, best], overlap / max(overlap[best], 1e-300))
+            left = left - np.outer(left[:, best], overlap / (max(overlap[best], 0) + self.negligible))
             allowed[best] = False
         return found
 

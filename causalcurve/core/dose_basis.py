@@ -10,6 +10,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.distribution import Distribution
 
+SMOOTHER = 1.7  # rates of decay in the prior of a curve whose breaks have terms of their own, over the usual ones
 BESIDE = np.array([-0.2, -0.05, 0.05, 0.2])  # nodes round a break, in gaps between knots
 
 

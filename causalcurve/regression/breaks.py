@@ -13,14 +13,16 @@ from scipy.special import expit, logsumexp
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.distribution import Distribution
-from causalcurve.core.dose_basis import Break, DoseBasis
+from causalcurve.core.dose_basis import SMOOTHER, Break, DoseBasis
 from causalcurve.regression.marginal_likelihood import DECAY, FREE, SIZE, SLAB, SPIKE
 
-PRIOR_ODDS = 0.1  # of a jump, and of a kink
+PRIOR_ODDS, AGAIN = 0.1, 0.4  # of a first jump or kink, and of another of its kind
 LEAST_ODDS = 0.5  # for a break to join the basis, where the regression may still shrink it away
+LOOK_AHEAD = 2  # in log odds, which is less than a search of a smooth curve loses at its first step
 PLACES = {"jump": 30, "kink": 10}  # about how many distinct ones the search chose from
-HEIGHTS = np.geomspace(0.2, 20, 5)  # the prior's standard deviations, in those of the response
+HEIGHTS = np.geomspace(0.25, 6, 4)  # the prior's standard deviations, in those of the response
 ROUNDINGS = np.r_[0, np.geomspace(0.01, 0.22, 12)]  # the share of the rows, on each side, over which a break may ease
+SHARP = ROUNDINGS[[0, 2, 6]]  # the search is for these alone, since the spline follows the rest as well
 BINS = 128  # of the rows; as many again are spent round a break once it is found
 EDGE = 0.02  # of the rows. A break nearer an end could not be told from a few outliers.
 CLUMPED = 5  # times the usual density of doses. Inside such a clump, a break would follow tiny variation.
@@ -40,17 +42,20 @@ def find_breaks(basis: DoseBasis, dose: Array, response: Array, weight: Array, n
     if len(order) * EDGE < 2 or len(np.unique(dose[order])) < 6:
         return []
     rows, breaks = _Rows(dose[order], response[order], weight[order] / noise), list[Break]()
-    starts = rows.starts(0, len(order))
+    starts, log_odds = rows.starts(0, len(order)), [0.0]
+    # One step of a staircase explains little until the others are known, so the search looks past weak ones.
     while len(breaks) < MOST_BREAKS:
         scan = _Scan(basis, breaks, rows, starts)
-        found = max((scan.posterior(kind, ROUNDINGS[::3]) for kind in PLACES), key=lambda one: one.log_odds)
-        if found.log_odds < np.log(LEAST_ODDS):
+        priors = {kind: np.log(AGAIN if kind in (one.kind for one in breaks) else PRIOR_ODDS) for kind in PLACES}
+        found = max((scan.posterior(kind, SHARP) for kind in PLACES), key=lambda one: one.evidence + priors[one.kind])
+        log_odds.append(log_odds[-1] + found.evidence + priors[found.kind] - np.log(LEAST_ODDS))
+        if log_odds[-1] < max(log_odds) - LOOK_AHEAD:
             break
         around = starts.searchsorted(rows.dose.searchsorted(found.places[found.draws()[[0, -1]]])) + np.array([-1, 1])
         finer = np.union1d(starts, rows.starts(*np.r_[starts, len(order)][around]))
         breaks.append(_Scan(basis, breaks, rows, finer).averaged(found.kind))
         starts = np.union1d(starts, rows.dose.searchsorted(breaks[-1].place))
-    return breaks
+    return breaks[: np.argmax(log_odds)]
 
 
 class _Rows:
@@ -77,7 +82,7 @@ class _Posterior:
     """Over candidates, in order of place."""
 
     kind: str
-    log_odds: float
+    evidence: float  # the log Bayes factor
     places: Array
     widths: Array
     chances: Array
@@ -114,7 +119,9 @@ class _Scan:
         gram, moments = weighted_gram(self._design, weight) / total, weight * self._response @ self._design
         roughness = self._basis.roughness[self._basis.free : self._basis.smooth]
         variances = np.full((len(SIZE), len(gram)), FREE)
-        variances[:, 2 : 2 + len(roughness)] = SIZE[:, None] * (roughness / roughness[:1]) ** -DECAY[:, None] + 1e-12
+        variances[:, 2 : 2 + len(roughness)] = (
+            SIZE[:, None] * (roughness / roughness[:1]) ** -(SMOOTHER * DECAY[:, None]) + 1e-12
+        )
         precisions = gram + np.eye(len(gram)) / variances[:, None]
         self._covariances = np.linalg.inv(precisions) / total
         self._coefficients = self._covariances @ moments
@@ -160,7 +167,7 @@ class _Scan:
         chances, total = joint.sum(axis=(0, 1)), joint.sum()
         return _Posterior(
             kind,
-            logs.max() + np.log(total / len(HEIGHTS) * PRIOR_ODDS),
+            logs.max() + np.log(total / len(HEIGHTS)),
             places,
             widths,
             chances / total,

@@ -73,7 +73,7 @@ def update_variances(layout: Layout, variance: Array, covariance: Array, mean: A
 
 
 def rivals(layout: Layout, variance: Array, covariance: Array, mean: Array) -> Array:
-    """A row for each choice of prior. A term's columns are a root of its coefficients' covariance between the choices."""
+    """A row for each choice of prior. A term's columns are a root of its covariance between the choices."""
     chance, shrunk_away, precision, score = _choices(layout, variance, covariance, mean)
     departures = shrunk_away - (chance * shrunk_away).sum(axis=0)
     return np.sqrt(chance) * departures * (score / precision * ~_is_free(layout))

@@ -14,7 +14,7 @@ from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
-from causalcurve.core.dose_basis import Break, DoseBasis
+from causalcurve.core.dose_basis import SMOOTHER, Break, DoseBasis
 from causalcurve.core.family import Family
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
@@ -28,7 +28,6 @@ CROSSED_DOSE_SIZE = 8  # of the dose, to multiply those by; likewise
 SHRINKAGE_VARIANCE = 2  # a prior's, over the sampling variance of a coefficient that nothing is collinear with
 CLEARLY = 3  # a squared z statistic
 CLEARLY_KEPT = 0.6  # the share of a term that survives shrinkage, beyond which a summary names it
-SMOOTHER = 1.7  # the dose's rates of decay, over a covariate's, which has no terms for its jumps and kinks
 TOLERATED = 2  # times the variance, which is about the most that unseen differences cost where every dose is possible
 STEPS = 12  # damped, which leaves a millionth of the first error
 

@@ -37,6 +37,7 @@ class StackModel(Model):
     trees: Trees | None = None
     fold: int = ALL_ROWS
     additive: Additive | None = None  # the largest such member, from which the model can grow
+    hints: Array | float = 0  # of the covariates whose products it missed
     patterns: Sequence[tuple[tuple[int, ...], int]] = ()  # the columns and cells that were given a kernel
 
     def family(self, given: Family) -> Family:
@@ -50,14 +51,14 @@ class StackModel(Model):
         return self.bases.of_dose
 
     def importance(self, covariates: int) -> Array:
-        """The root of the variance that each one's terms explain, with those that bend counted thrice."""
+        """The root of the variance that each one's terms explain, thrice over if they bend; and any hint of more."""
         sizes, additive = np.zeros(covariates), self.additive
         if additive:
             parts = np.split(additive.coefficients[ALL_ROWS], np.cumsum([term.size for term in additive.terms]))
             for term, part in zip(additive.terms, parts, strict=False):
                 if term.kind != "index":
                     sizes[self.bases.columns_of(term)] += part @ part * (1 if term.kind == "line" else 9)
-        return np.sqrt(sizes)
+        return np.sqrt(sizes) + 0.1 * self.hints
 
     def kernels(self) -> list[Coordinates]:
         return [
@@ -180,8 +181,8 @@ class _Stacking:
     def start(cls, training: Training, link: Family, origin: float, unit: float) -> "_Stacking":
         ceiling = float(np.log(2 * (training.target.max() - origin) / unit)) if isinstance(link, Poisson) else np.inf
         stacking = cls(training, StackModel(Bases(training), [], link, origin, unit, ceiling))
-        simple, additive = fit_additive(stacking._training, stacking._columns)
-        stacking._model = replace(stacking._model, additive=additive)
+        simple, additive, hints = fit_additive(stacking._training, stacking._columns)
+        stacking._model = replace(stacking._model, additive=additive, hints=hints)
         stacking._add(simple)
         stacking._add(additive)
         return stacking

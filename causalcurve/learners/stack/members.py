@@ -72,8 +72,8 @@ class Indexed:
         return self.surface.loadings(index, fold) + self.rest.loadings(columns, fold)
 
 
-def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additive]:
-    """The model with only a line in each covariate, and the model grown from it."""
+def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additive, Array]:
+    """The model with only a line in each covariate, the model grown from it, and its residuals' `hints`."""
     start = np.full(len(training), training.family.link(training.weight @ training.target / len(training)))
     search = Search(training, columns, dose_terms(columns) + line_terms(training), start)
     search.fit(4)
@@ -92,7 +92,7 @@ def fit_additive(training: Training, columns: Columns) -> tuple[Additive, Additi
         search.fit(5)
         search.grow(by_dose=True)
     search.fit(5)
-    return simple, Additive.from_search(search)
+    return simple, Additive.from_search(search), search.screen().hints
 
 
 def fit_indexed(

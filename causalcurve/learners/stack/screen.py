@@ -12,6 +12,7 @@ from causalcurve.learners.stack.terms import DOSE, Columns, Term
 from causalcurve.regression import marginal_likelihood
 
 SCREENED = 120  # covariates whose curves, and surfaces with the dose, are considered
+MOST_HINTED = 400  # covariates, every product of whose lines is looked at
 PAIRED = 16  # covariates whose pairs are considered
 CURVE_SIZE, DOSE_SIZE, PAIR_SIZE = 7, 6, 4  # the smoothest functions, which hold most of a term
 TRIPLE_DOSE_SIZE = 4
@@ -28,14 +29,22 @@ class Screen:
 
     def ranked(self, strength: Array) -> list[int]:
         """The covariates, the likeliest to matter first. `strength` is how much each does so far."""
-        # One that acts only through products shows in the size of the residuals.
-        squares, sizes = (
-            self.columns.lines**2,
-            self.scores**2 - self.variances * (self.scores @ self.scores) / (self.variances.sum() + 1e-300),
-        )
-        spread = np.abs(sizes @ squares) / np.sqrt((sizes @ sizes) * squares.var(axis=0) + 1e-300)
-        hints = np.abs(self._lines) + np.where(squares.var(axis=0) > 1e-3, spread, 0)
-        return np.argsort(-strength - 0.05 * hints, kind="stable")[:SCREENED].tolist()
+        return np.argsort(-strength - 0.05 * np.abs(self._lines) - self.hints, kind="stable")[:SCREENED].tolist()
+
+    @cached_property
+    def hints(self) -> Array:
+        """How far beyond chance each covariate shows in a product with any other, or in the size of the residuals.
+
+        One that acts only through products shows in no other way.
+        """
+        lines = self.columns.lines[:, :MOST_HINTED].astype(np.float32)
+        pairs, squares = np.abs(self._statistics(lines, lines)), lines**2 - 1
+        np.fill_diagonal(pairs, 0)
+        sizes = self.scores**2 - self.variances * (self.scores @ self.scores) / (self.variances.sum() + 1e-300)
+        spread = (sizes / (np.linalg.norm(sizes) + 1e-300)).astype(np.float32) @ squares / (squares.std(axis=0) + 0.1)
+        chance = np.sqrt(2 * np.log(len(pairs) + 1))
+        beyond = np.maximum(pairs.max(axis=0) - np.sqrt(2) * chance - 1, 0) + np.maximum(spread - chance, 0)
+        return np.pad(beyond.astype(float), (0, self.columns.bases.width - len(pairs)))
 
     @cached_property
     def _lines(self) -> Array:
