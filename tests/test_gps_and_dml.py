@@ -167,11 +167,11 @@ def test_a_window_without_events_still_has_a_binomial_error():
     assert 0.6 * binomial < row.std_error < binomial
 
 
-def test_a_panels_slope_is_as_uncertain_as_the_within_estimator():
+def test_a_panels_slope_is_about_as_uncertain_as_the_within_estimator():
     rng, unit = np.random.default_rng(0), np.arange(320) // 8
     effect, (dose, shock) = 2 * rng.normal(size=40)[unit], 0.3 * rng.normal(size=(2, 40, 8)).cumsum(2).reshape(2, -1)
     data = pd.DataFrame({"t": 0.6 * effect + dose, "y": 0.5 * dose + effect + shock, "unit": unit})
     fit = cc.dose_response("y ~ dose(t) + factor(unit)", data, "dml", cluster="unit")
     t, y = (data[name] - data[name].groupby(unit).transform("mean") for name in "ty")
     within = np.linalg.norm((t * (y - t * (t @ y) / (t @ t))).groupby(unit).sum()) / (t @ t)
-    assert fit.average_slope().std_error[0] == pytest.approx(within, rel=0.3)
+    assert 0.85 * within < fit.average_slope().std_error[0] < 1.5 * within

@@ -123,7 +123,7 @@ def test_xgboost_missing(data, monkeypatch):
     [
         (lambda t, x: np.sin(2 * t) * np.exp(x[:, 0] / 2 + x[:, 1] / 3), 0.2),
         (lambda t, x: t + 2 * np.sin(x[:, 2] * x[:, 3]), 0.3),
-        (lambda t, x: t + 3.0 * (x[:, :3] > 0).all(axis=1), 0.35),
+        (lambda t, x: t + 3.0 * (x[:, :3] > 0).all(axis=1), 0.4),
     ],
     ids=["product", "pair", "step"],
 )

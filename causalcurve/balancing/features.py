@@ -71,10 +71,11 @@ class Additions:
     # The expected dose is linear in the covariates and in some of their features.
     slopes: Array = field(default_factory=lambda: np.empty(0))
     feature_slopes: Mapping[Feature, float] = field(default_factory=dict)
+    kept: tuple[Feature, ...] = ()  # further features that keep their means
 
     @property
     def features(self) -> list[Feature]:
-        return list(dict.fromkeys(feature for term in self.terms for feature in term))
+        return list(dict.fromkeys(feature for term in (*self.terms, self.kept) for feature in term))
 
 
 class Features:

@@ -13,7 +13,7 @@ from causalcurve.balancing.constraints import Constraints
 from causalcurve.balancing.dependence import FOLLOW_UP_LEVEL, LEVEL, Dependence
 from causalcurve.balancing.diagnostics import WORRYING_SHARE, correlations
 from causalcurve.balancing.divergences import Divergence
-from causalcurve.balancing.features import EXPECTED_DOSE, Additions, Term, feature_name
+from causalcurve.balancing.features import EXPECTED_DOSE, Additions, Shape, Term, feature_name
 from causalcurve.balancing.programme import Programme
 from causalcurve.balancing.weightings import Balanced, attempt, balance
 from causalcurve.core.arrays import Array
@@ -25,6 +25,7 @@ from causalcurve.inference.influence import EstimatingEquations
 FIRST_LOOK_ROWS, FIRST_LOOK_SHARE = 20_000, 0.1  # whichever is more; the summary gives the rows
 MOST_ROUNDS, MOST_FAILURES = 12, 5  # whatever is left after either is warned of
 MOST_LISTED = 40
+SPREAD = (Shape(EXPECTED_DOSE, "square"),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,8 @@ class Searched:
         text = listing(terms, MOST_LISTED) or "nothing"
         if self.rows < len(sample):
             text += f" (searched on {self.rows:,} of the rows)"
-        return {"Also uncorrelated": text}
+        kept = {"Also unchanged": "the variance of the expected dose"} if _added(self.inner).kept else {}
+        return {"Also uncorrelated": text} | kept
 
 
 def search(sample: Sample, programme: Programme, *, on_dual: bool) -> Searched:
@@ -66,7 +68,7 @@ def search(sample: Sample, programme: Programme, *, on_dual: bool) -> Searched:
         # A subsample can leave a rare level with too few rows to balance.
         if start := first if part is sample and reusable else attempt(part, entropy, on_dual=True):
             (path, left), rows = _select(part, start), len(part)
-            if len(part) > 0.9 * SUBSAMPLE_ROWS or not (left or path[1:]):
+            if len(part) > 0.9 * SUBSAMPLE_ROWS or not (left or _added(path[-1]).terms):
                 break
     if sample.terms and not rows:
         warn(
@@ -108,8 +110,6 @@ def _select(sample: Sample, start: Balanced) -> tuple[list[Balanced], list[Term]
     while len(path) <= MOST_ROUNDS and failures < MOST_FAILURES:
         level = FOLLOW_UP_LEVEL if added.terms else LEVEL
         if not (found := found or Dependence.measure(candidates, added, path[-1], barred).beyond_chance(level)):
-            if not barred:
-                return path, []
             break
         more = candidates.additions([*added.terms, *found])
         solved = _extended(sample, start.programme, more, on_dual=True)
@@ -118,7 +118,14 @@ def _select(sample: Sample, start: Balanced) -> tuple[list[Balanced], list[Term]
         else:  # try the stronger half, or pass over a term that fails alone
             barred.update(found if len(found) == 1 else ())
             failures, found = failures + 1, found[: len(found) // 2]
-    return path, Dependence.measure(candidates, added, path[-1]).beyond_chance(LEVEL)
+    left = (
+        Dependence.measure(candidates, added, path[-1]).beyond_chance(LEVEL)
+        if barred or failures or len(path) > MOST_ROUNDS
+        else []
+    )
+    # Weights that remove a correlation also narrow the expected dose, which shifts the mean of what is curved in it.
+    wide = _extended(sample, start.programme, replace(added, kept=(SPREAD,)), on_dual=True)
+    return [*path, wide] if wide and _effective_size(sample, wide) >= least else path, left
 
 
 def _extended(sample: Sample, programme: Programme, added: Additions, *, on_dual: bool) -> Balanced | None:

@@ -103,6 +103,11 @@ def regression_equations(
     )
 
 
+def _ridge(gram: Array, parameters: float) -> float:
+    sizes, ridges = np.maximum(np.linalg.eigvalsh(gram), 0), np.geomspace(1e3, 1e-10, 200)
+    return float(np.interp(parameters, (sizes / (sizes + ridges[:, None])).sum(axis=1), ridges))
+
+
 @dataclass(frozen=True, eq=False)
 class _Linear(DoseDensity):
     design: LinearDesign
@@ -126,15 +131,18 @@ class Normal(_Linear):
         return "normal" if self.transform.is_identity else "log-normal"
 
     @classmethod
-    def fit(cls, sample: Sample, design: LinearDesign, transform: Transform | None = None) -> "Normal":
-        """By least squares, with the unbiased variance."""
+    def fit(
+        cls, sample: Sample, design: LinearDesign, transform: Transform | None = None, most: float = np.inf
+    ) -> "Normal":
+        """By least squares, with the unbiased variance. A ridge keeps the effective parameters to about `most`."""
         modelled = transform or sample.treatment.identity
         gram = sample.chunks.total(
             lambda rows: weighted_gram(side_by_side(design(rows.covariates), modelled(rows.dose)), rows.weight)
         )
         gram /= gram[0, 0]
-        # The ridge is for part of a sample, which may lack a level.
-        coefficients = np.linalg.solve(gram[:-1, :-1] + 1e-14 * np.eye(design.size), gram[:-1, -1])
+        # The least ridge is for part of a sample, which may lack a level.
+        ridge = 1e-14 + (_ridge(gram[1:-1, 1:-1], most) if design.size > most + 1 else 0)
+        coefficients = np.linalg.solve(gram[:-1, :-1] + ridge * np.eye(design.size), gram[:-1, -1])
         mean, square = gram[[0, -1], -1]
         left = max(square - coefficients @ gram[:-1, -1], 1e-16)
         log_scale = np.log(left * sample.repeats / max(sample.repeats - design.size, 1)) / 2

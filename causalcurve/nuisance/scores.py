@@ -17,6 +17,7 @@ from causalcurve.regression.tensor import TensorBasis, TensorBlock
 
 SCORE_ROWS = 50_000  # enough to fix the scores' scales and knots
 MANY_COVARIATES = 0.05  # a row
+MOST_RIDGED = 2_000  # covariates, where they are over half the rows; the ridge is cubic in them
 MARGIN = 0.05  # of the way from a bound of the outcome to its mean: predictions nearer the bound are not trusted
 PROGNOSTIC = slice(-2, None)  # the scores that come from the outcome model
 
@@ -36,8 +37,10 @@ class BalancingScores:
 
     def __init__(self, sample: Sample, outcome: CrossFit, expected_dose: ExpectedDose) -> None:
         self._outcome, self._expected_dose, self._least_squares = outcome, expected_dose, None
-        if len(sample.terms) >= MANY_COVARIATES * len(sample) and LinearDesign.fits(sample):
-            self._least_squares = Normal.fit(sample, LinearDesign.from_sample(sample), expected_dose.transform)
+        if MANY_COVARIATES * len(sample) <= len(sample.terms) <= max(len(sample) / 2, MOST_RIDGED):
+            design = LinearDesign(sample.linear_scale, np.ones(len(sample.terms), dtype=bool))
+            design = LinearDesign.from_sample(sample) if LinearDesign.fits(sample) else design
+            self._least_squares = Normal.fit(sample, design, expected_dose.transform, len(sample) / 2)
         learned = outcome.models[0].dose_basis or sample.treatment.basis
         self.dose = sample.treatment.basis_with(outcome.heaps, learned.breaks, learned.crowding)
         self._outcome_scale = sample.outcome_scale
