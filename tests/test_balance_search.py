@@ -60,13 +60,13 @@ def test_mass_points_of_the_dose_and_of_a_covariate():
     assert left(found, data.t, coded.replace(-99, 0)) < 0.05
 
 
-def test_linear_normal_data_keep_first_moments():
+def test_linear_normal_data_need_no_more_terms():
     draws = [confounded(seed=seed) for seed in range(20)]
     with unwarned():
         found = [cc.balance_weights(FORMULA, data) for data in draws]
     plain = [number for number, own in enumerate(found) if chosen(own) == "nothing"]
     assert len(plain) >= 17
-    assert_allclose(found[plain[0]].weights, cc.balance_weights(FORMULA, draws[plain[0]], FIRST_MOMENTS).weights)
+    assert found[plain[0]].ess > 0.6 * cc.balance_weights(FORMULA, draws[plain[0]], FIRST_MOMENTS).ess
 
 
 def test_chance_is_that_of_the_clusters():

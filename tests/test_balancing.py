@@ -36,7 +36,7 @@ def test_capped_weights_solve_the_stated_programme(data):
     w = cp.Variable(500)
     rules = [cp.sum(w) == 500, np.c_[centred, centred[:, 1:] * centred[:, :1]].T @ w == 0, w <= 3]
     cp.Problem(cp.Maximize(cp.sum(cp.entr(w))), rules).solve()
-    weights = cc.balance_weights(FORMULA, data, cc.EntropyBalancing(max_weight=3)).weights
+    weights = cc.balance_weights(FORMULA, data, cc.EntropyBalancing(moments=1, max_weight=3)).weights
     assert weights.max() <= 3
     assert_allclose(weights, w.value, atol=2e-3)
 
@@ -138,7 +138,9 @@ def test_stable_weights_solve_the_stated_programme(data, cap):
     centred, w = (data - data.mean())[["t", "x1", "x2"]].to_numpy(), cp.Variable(500, bounds=[0, cap])
     rules = [cp.sum(w) == 500, np.c_[centred, centred[:, 1:] * centred[:, :1]].T @ w == 0]
     cp.Problem(cp.Minimize(cp.sum_squares(w - 1)), rules).solve(solver=cp.CLARABEL)
-    assert_allclose(cc.balance_weights(FORMULA, data, cc.StableBalancing(max_weight=cap)).weights, w.value, atol=2e-3)
+    assert_allclose(
+        cc.balance_weights(FORMULA, data, cc.StableBalancing(moments=1, max_weight=cap)).weights, w.value, atol=2e-3
+    )
 
 
 @pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
@@ -158,3 +160,11 @@ def test_more_constraints_than_rows_are_refused_without_solving():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 2401))).rename(columns={0: "t"})
     with refused("4,802 constraints", "1,000 rows"):
         cc.balance_weights("~ dose(t) + .", data)
+
+
+def test_chosen_balance_keeps_the_mean_of_a_squared_confounder():
+    data = confounded(4000)
+    data["t"] += 0.3 * data.x1
+    kept, narrowed = (cc.balance_weights(FORMULA, data, m).weights for m in ("ebal", cc.EntropyBalancing(moments=1)))
+    assert np.average(data.x1**2, weights=kept) == pytest.approx(np.mean(data.x1**2), abs=0.05)
+    assert np.average(data.x1**2, weights=narrowed) < 0.85

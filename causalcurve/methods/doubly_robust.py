@@ -165,9 +165,14 @@ def fit_riesz(sample: Sample, scores: BalancingScores, blocks: Chunks[ScoredBloc
 
     They are those of a ridge regression of g's residuals on the dose and the scores, which also learns V. It has no
     line in g itself. One would predict better, by shrinking g's noise towards the expected dose; but the bias would
-    then be of the size of the models' errors, and no longer of their product.
+    then be of the size of the models' errors, and no longer of their product. With many covariates, each too weak to be
+    clear, the dose's scores are not shrunk either.
     """
-    return TensorRegression.fit(sample, scores.basis, blocks).shrunk().without_lines(PROGNOSTIC)
+    return (
+        TensorRegression.fit(sample, scores.basis, blocks)
+        .shrunk(lines=not scores.many_covariates)
+        .without_lines(PROGNOSTIC)
+    )
 
 
 def joint_riesz(riesz: TensorRegression, blocks: Chunks[ScoredBlock]) -> TensorRegression:

@@ -21,7 +21,7 @@ from causalcurve.regression.neighbours import Grids, Pattern, Smoother, covarian
 MOMENTS = ("mean", "spread")  # of the dose
 JOINT_SIZES = (2, 4, 8)  # of the sets of leading columns in which the nearest rows are sought
 SUSPECT, CLEAR = 0.1, 0.04  # p-values: below the first, models grow and intervals widen; below the second, a warning
-UNSEEN = 4  # the allowance's sd, over the bias that neighbours show. They can show as little as a quarter of it.
+UNSEEN = 6  # the allowance's sd, over the bias that neighbours show. They can show as little as a fifth of it.
 FENCE = 3  # in standard deviations, for the squared residual of the dose
 
 

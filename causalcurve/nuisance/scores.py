@@ -53,6 +53,10 @@ class BalancingScores:
         self._direction = np.linalg.eigh(weighted_gram(shapes, rows.weight))[1][:, -1]
         self.basis = TensorBasis(self.dose, self._scores(dose_scores, curves), rows.weight)
 
+    @property
+    def many_covariates(self) -> bool:
+        return self._least_squares is not None
+
     def blocks(self, sample: Sample) -> Chunks[ScoredBlock]:
         predicted = sample.chunks.map(self._predict, cells=len(sample) * self.dose.size)
         return predicted.map(self._block, cells=len(sample) * len(self.basis.cells[0]))

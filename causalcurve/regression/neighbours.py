@@ -16,7 +16,7 @@ from causalcurve.core.arrays import Array
 LEVELS = 10  # halvings of a column's ranks
 FEWEST_ROWS = 3  # in a cell, on average
 EXAMINED, PAIRED = 40, 16  # columns that are considered alone, and in pairs
-NEAREST = 16  # fewer are noisy, and more are too far away
+NEAREST = 28  # fewer are noisy, and more are too far away
 BLOCK_ROWS = 2**11  # among which the nearest are sought
 
 Smoother = Callable[[Array], Array]  # from a value for each row to its mean over the row's neighbours
