@@ -128,6 +128,12 @@ def test_a_break_is_followed_and_named(curve, named):
     assert named in " ".join(str(fit).split())
 
 
+@pytest.mark.parametrize("method", ["doubly_robust", "gps", "dml"])
+def test_one_wild_dose_leaves_the_curve(method, data):
+    wild = cc.dose_response(FORMULA, data.assign(t=np.r_[1e6, data.t[1:]]), method).coef([-1, 0, 1])
+    assert_allclose(wild, np.sin([-1, 0, 1]), atol=0.35)
+
+
 def test_one_more_zero_is_no_cliff():
     def at_zero(zeros):
         data = confounded(2000)

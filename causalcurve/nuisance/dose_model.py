@@ -209,7 +209,12 @@ class Gamma(_Linear):
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         shape, log_ratio = np.exp(parameters[:, 1:]), np.log(dose) - parameters[:, :1]
-        return np.exp(shape * (parameters[:, 1:] + log_ratio - np.exp(log_ratio)) - special.gammaln(shape)) / dose
+        return (
+            np.exp(
+                shape * (parameters[:, 1:] + log_ratio - np.exp(np.minimum(log_ratio, 300))) - special.gammaln(shape)
+            )
+            / dose
+        )
 
     def estimating_equations(self, rows: Rows) -> EstimatingEquations:
         ratio, shape = rows.dose / np.exp(self.parameters(rows)[:, 0]), np.exp(self.log_scale)

@@ -122,7 +122,7 @@ class _Scan:
         variances[:, 2 : 2 + len(roughness)] = (
             SIZE[:, None] * (roughness / roughness[:1]) ** -(SMOOTHER * DECAY[:, None]) + 1e-12
         )
-        precisions = gram + np.eye(len(gram)) / variances[:, None]
+        precisions = gram + np.eye(len(gram)) * (1 / variances[:, None] + 1e-12 * np.diag(gram))
         self._covariances = np.linalg.inv(precisions) / total
         self._coefficients = self._covariances @ moments
         penalty = np.linalg.slogdet(precisions)[1] + np.log(variances).sum(axis=1)
