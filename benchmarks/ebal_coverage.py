@@ -37,7 +37,7 @@ def score(curve, clustered, seed, args):
     fit = cc.dose_response(
         "y ~ dose(t) + . - cluster",
         draw(curve, clustered, args.rows, seed),
-        cc.EntropyBalancing(smoother=args.smoother),
+        cc.EntropyBalancing(moments=1, smoother=args.smoother),
         grid=GRID,
         cluster="cluster" if clustered else None,
         progress=False,
