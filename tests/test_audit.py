@@ -111,6 +111,13 @@ def test_an_outcome_model_that_misses_everything_raises_no_alarm(data):
     assert cc.dose_response(FORMULA, data, cc.DoublyRobust(learner=DummyRegressor())).audit().p_value.min() > 0.05
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_fixed_effects_raise_no_alarm(seed):
+    rng, unit = np.random.default_rng(seed), np.arange(1200) // 4
+    data = confounded_by(rng.normal(size=300)[unit], rng.normal(size=(1, 1200)), rng).assign(unit=unit)
+    assert cc.dose_response("y ~ dose(t) + x0 + factor(unit)", data, cluster="unit").audit().p_value.min() > 0.04
+
+
 def test_a_method_that_learns_nothing_has_no_audit(data):
     with pytest.raises(cc.CausalCurveError, match="no models to audit"):
         cc.dose_response(FORMULA, data, "ebal").audit()

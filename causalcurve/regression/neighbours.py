@@ -110,8 +110,10 @@ def nearest(points: Array, fold: Array, weight: Array) -> Smoother:
 
 def covariance(smoother: Smoother, first: Array, second: Array, weight: Array, unit: Array) -> tuple[float, float]:
     """Between a row's residual and its neighbours' other one, with a z that holds if either residual is noise."""
-    products = [np.bincount(unit, weight * own * smoother(other)) for own, other in ((first, second), (second, first))]
-    return float(np.sum(products) / 2 / weight.sum()), _z(*products)
+    products = [weight * own * smoother(other) for own, other in ((first, second), (second, first))]
+    # Fixed effects make a cluster's residuals cancel, and the least trace of a pattern would then seem certain.
+    z = min(_z(*products), _z(*(np.bincount(unit, values) for values in products)), key=abs)
+    return float(np.sum(products) / 2 / weight.sum()), z
 
 
 def _z(products: Array, mirrored: Array) -> float:
