@@ -13,6 +13,8 @@ from scipy import special
 
 import causalcurve as cc
 
+NAMED = {"ebal": cc.EntropyBalancing(moments=1)}
+
 ROWS, GRID = 1000, np.linspace(-1.5, 1.5, 7)
 NORMAL = special.ndtri((np.arange(20_000) + 0.5) / 20_000)
 
@@ -64,7 +66,7 @@ DESIGNS = {
 def score(design, method, seed):
     warnings.simplefilter("ignore", cc.CausalCurveWarning)
     formula, data, options, truth = DESIGNS[design](np.random.default_rng(seed))
-    table = cc.dose_response(formula, data, method, grid=GRID, progress=False, **options).tidy()
+    table = cc.dose_response(formula, data, NAMED.get(method, method), grid=GRID, progress=False, **options).tidy()
     return {
         "coverage": 100 * ((table.conf_low <= truth) & (truth <= table.conf_high)).mean(),
         "band": 100 * ((table.band_low <= truth) & (truth <= table.band_high)).all(),

@@ -12,6 +12,8 @@ from joblib import Parallel, delayed
 
 import causalcurve as cc
 
+NAMED = {"ebal": cc.EntropyBalancing(moments=1)}
+
 
 def draw(curve, clustered, rows, seed):
     """Normal covariates and dose, with an R-squared of 0.14. Clusters of 25 share a fifth of every variance.
@@ -32,7 +34,9 @@ def score(clustered, seed, args):
 
     def fit(curve, by=None):
         data, options = draw(curve, clustered, args.rows, seed), {"cluster": "cluster" if clustered else None, "by": by}
-        return cc.dose_response("y ~ dose(t) + x0 + x1 + x2 + x3 + x4", data, args.method, progress=False, **options)
+        return cc.dose_response(
+            "y ~ dose(t) + x0 + x1 + x2 + x3 + x4", data, NAMED.get(args.method, args.method), progress=False, **options
+        )
 
     def holds(answer, dose):
         return any(low <= dose <= high for low, high in answer.tidy().conf_set[0])

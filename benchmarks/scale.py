@@ -35,7 +35,7 @@ def measure(data, method, truth, intervals=True):
 
 
 def ebal(rows):
-    return measure(linear_dose(rows, 65), "ebal", np.sin)
+    return measure(linear_dose(rows, 65), cc.EntropyBalancing(moments=1), np.sin)
 
 
 def rtps(rows, method, intervals=True):
@@ -58,7 +58,7 @@ def parquet(rows=20_000_000):
             data, start = dd.read_parquet(folder), time.perf_counter()
             data.map_partitions(pd.DataFrame.tail, 1).compute()
             reading, start = time.perf_counter() - start, time.perf_counter()
-            table = cc.dose_response(FORMULA, data, "ebal").tidy()
+            table = cc.dose_response(FORMULA, data, cc.EntropyBalancing(moments=1)).tidy()
             seconds, peaks = time.perf_counter() - start, client.run(gigabytes, "VmHWM").values()
     error = np.sqrt(np.mean((table.estimate - np.sin(table.dose)) ** 2))
     return f"{seconds:.0f} s (one reading takes {reading:.0f} s), {max(peaks):.2f} GB a worker, error {error:.4f}"

@@ -25,7 +25,7 @@ def test_intervals_and_bands_cover(cluster):
         data = confounded(1000, seed).assign(g=np.arange(1000) // 25)
         if cluster:
             data["y"] += np.random.default_rng([seed, 1]).normal(size=40)[data.g]
-        table = cc.dose_response(FORMULA, data, "ebal", grid=AT, cluster=cluster).tidy()
+        table = cc.dose_response(FORMULA, data, cc.EntropyBalancing(moments=1), grid=AT, cluster=cluster).tidy()
         pointwise.append(np.mean((table.conf_low < np.sin(AT)) & (np.sin(AT) < table.conf_high)))
         band.append(np.all((table.band_low < np.sin(AT)) & (np.sin(AT) < table.band_high)))
     assert_allclose([np.mean(pointwise), np.mean(band)], 0.95, atol=3 * np.sqrt(0.95 * 0.05 / 200))

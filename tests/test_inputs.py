@@ -21,6 +21,7 @@ accurate_methods = pytest.mark.parametrize("method", [m for m in METHODS if m no
 WEIGHTING = ["ebal", "stable", "cbgps", "ipw"]
 ROW = np.arange(500)
 ROLES = {"nmes": {"weights": "HSQACCWT"}, "ads": {"cluster": "StFIPS"}}
+FAILS_AUDIT = {("dml", "nhanes"), ("gps", "jobcorps")}
 REFUSED_ON = {("cbgps", "nmes"), ("cbgps", "ihdp")}
 
 
@@ -170,7 +171,8 @@ def test_real_data(method, name):
         with refused("Balance cannot be reached|sampling weights"):
             cc.dose_response(formula, data, method, progress=False, **options)
         return
-    with nullcontext() if method in WEIGHTING else unwarned():
+    expected = pytest.warns(cc.CausalCurveWarning, match="models miss") if (method, name) in FAILS_AUDIT else unwarned()
+    with nullcontext() if method in WEIGHTING else expected:
         fit = cc.dose_response(formula, data, method, progress=False, **options)
     table = fit.tidy(intervals=method not in ("plugin", "admit", *BASELINES))
     assert np.isfinite(table.to_numpy()).all()

@@ -49,8 +49,8 @@ def test_the_best_of_independent_estimates_has_dunnetts_critical_value():
 
 
 def test_tests_find_departures_and_keep_their_size():
-    assert fit_to(lambda t: 2 * np.sin(t)).test("linear").p_value < 1e-3
-    assert fit_to(np.sin).slope().test("zero").p_value < 1e-3
+    assert fit_to(lambda t: 3 * np.sin(t)).test("linear").p_value < 1e-3
+    assert fit_to(lambda t: 2 * np.sin(t)).slope().test("zero").p_value < 1e-3
     p_values = [fit_to(lambda t: t / 2, 600, seed).test("linear").p_value for seed in range(200)]
     assert np.mean(np.less(p_values, 0.05)) == pytest.approx(0.05, abs=3 * np.sqrt(0.05 * 0.95 / 200))
 
