@@ -8,6 +8,7 @@ import numpy as np
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.keyed import Folds
 from causalcurve.data.sample import Sample
+from causalcurve.learners.base import Model
 from causalcurve.nuisance.audit import SUSPECT, Audit, Auditor, Finding
 from causalcurve.nuisance.crossfit import CrossFit
 from causalcurve.nuisance.dose_model import DoseModel
@@ -36,12 +37,16 @@ def audited(sample: Sample, folds: Folds, outcome: Outcome, dose: Dose) -> tuple
     return outcome, grown, audit
 
 
+def _learned(outcome: CrossFit | None, dose: DoseModel) -> list[Model]:
+    return [*(outcome.models[:1] if outcome else ()), *dose.learned]
+
+
 def _ranked(sample: Sample, outcome: CrossFit | None, dose: DoseModel) -> list[int]:
     """The covariates, by what the models say of them, and by their correlations with the outcome and the dose."""
     rows = sample.rows
     targets = np.array([sample.outcome_scale(rows.outcome), sample.dose_scale(rows.dose)]) * rows.weight / len(rows)
     importance = np.abs(targets @ rows.covariates.scaled(sample.linear_scale)).sum(axis=0) / 2
-    for model in [*(outcome.models[:1] if outcome else ()), *dose.learned]:
+    for model in _learned(outcome, dose):
         importance += model.importance(len(importance))
     return np.argsort(-importance, kind="stable").tolist()
 
@@ -53,9 +58,7 @@ def _findings(sample: Sample, auditor: Auditor, outcome: CrossFit | None, dose: 
     # Both residuals are net of what the dose model knows, which every method that is audited takes up.
     powers = np.vander((location - location.mean()) / (location.std() + 1e-9), 3)
     residual = _net(residual, [powers, np.log(scale), symmetrised, symmetrised**2], rows.weight)
-    kernels = [
-        kernel for model in [*(outcome.models[:1] if outcome else ()), *dose.learned] for kernel in model.kernels()
-    ]
+    kernels = [kernel for model in _learned(outcome, dose) for kernel in model.kernels()]
     return auditor.findings(residual, _net(symmetrised, [powers], rows.weight), scale, kernels[:2])
 
 

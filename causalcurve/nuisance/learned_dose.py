@@ -63,7 +63,7 @@ class ExpectedDose(DoseModel):
         return self.regression.predict(rows, with_dose=False)
 
     def scale(self, rows: Rows) -> Array:
-        return self._floored(self.spread.predict(rows, with_dose=False)) if self.spread else np.ones(len(rows))
+        return self._floored(self.spread.predict(rows, with_dose=False)) if self.spread else super().scale(rows)
 
     def scores(self, rows: Rows) -> Array:
         """A column for the location, and one for the log scale if it varies."""
@@ -104,7 +104,6 @@ class LocationScale(DoseDensity):
     nodes: Array
     heights: Array
     design: LinearDesign | None
-    blur: float
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -131,16 +130,14 @@ class LocationScale(DoseDensity):
         )
         heights = gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]), mode="constant")
         design = LinearDesign.from_sample(sample) if LinearDesign.fits(sample) else None
-        return cls(
-            mean, np.column_stack([location, np.log(scale)]), (edges[1:] + edges[:-1]) / 2, heights, design, blur
-        )
+        return cls(mean, np.column_stack([location, np.log(scale)]), (edges[1:] + edges[:-1]) / 2, heights, design)
 
     @property
     def learned(self) -> Sequence[Model]:
         return self.mean.learned
 
     def grown(self, sample: Sample, patterns: Mapping[str, Pattern]) -> "LocationScale":
-        return self.from_mean(sample, self.mean.grown(sample, patterns), self.blur)
+        return self.from_mean(sample, self.mean.grown(sample, patterns))
 
     def scale(self, rows: Rows) -> Array:
         return np.exp(self.parameters(rows)[:, 1])

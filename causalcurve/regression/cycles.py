@@ -31,13 +31,13 @@ class Cycle:
     def roughness(self) -> Array:
         return np.repeat(np.arange(1.0, 1 + HARMONICS), 2)
 
-    def __call__(self, covariates: Array, coefficients: Array | None = None) -> Array:
-        """The functions, or some sums of the first so many."""
-        count = 2 * HARMONICS if coefficients is None else len(coefficients)
+    def __call__(self, covariates: Array, coefficients: Array) -> Array:
+        """Sums of the first so many functions, a column each."""
+        count = len(coefficients)
         first = np.exp(2j * np.pi * (covariates[:, self.column] - self.origin) / self.period)
         waves = np.cumprod(np.broadcast_to(first[:, None], (len(first), (count + 1) // 2)), axis=1)
         values = np.sqrt(2) * np.ascontiguousarray(waves).view(float)[:, :count]
-        return values if coefficients is None else values @ coefficients
+        return values @ coefficients
 
 
 class Periodogram:

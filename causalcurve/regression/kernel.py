@@ -77,9 +77,9 @@ class KernelBasis:
     def columns(self) -> Sequence[int]:
         return self.coordinates.columns
 
-    def __call__(self, covariates: Array, coefficients: Array | None = None) -> Array:
-        """The functions, or some sums of the first so many."""
-        components = self.components if coefficients is None else self.components[:, : len(coefficients)] @ coefficients
+    def __call__(self, covariates: Array, coefficients: Array) -> Array:
+        """Sums of the first so many functions, a column each."""
+        components = self.components[:, : len(coefficients)] @ coefficients
         return gaussian(self.coordinates(covariates), self.centres) @ components
 
 
@@ -109,7 +109,7 @@ def _gradients(points: Array, response: Array, weight: Array) -> Array:
 def learn_metric(
     coordinates: Coordinates, covariates: Array, beside: Array, response: Array, weight: Array
 ) -> Coordinates:
-    """Stretch the directions in which the fit changes most, and refit (Radhakrishnan et al. 2024).
+    """Stretch the directions in which the fit changes most, and refit.
 
     The columns `beside` take part in the fit, and are left out of the result.
     """

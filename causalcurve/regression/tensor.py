@@ -71,7 +71,7 @@ class TensorBasis:
         self.layout = marginal_likelihood.Layout(
             [part / part.min() for part in np.split(roughness, starts[1:])],
             [kind.split(":")[0] for kind in kinds],
-            +unlisted(dose) + Counter({"heap by score": 4 * len(dose.heaps)}),
+            unlisted(dose) + Counter({"heap by score": 4 * len(dose.heaps)}),
         )
 
     def score_basis(self, scores: Array) -> Array:

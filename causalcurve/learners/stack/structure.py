@@ -32,9 +32,9 @@ class Index:
     def roughness(self) -> Array:
         return self.basis.roughness
 
-    def __call__(self, covariates: Array, coefficients: Array | None = None) -> Array:
+    def __call__(self, covariates: Array, coefficients: Array) -> Array:
         values = self.basis((covariates[:, self.columns] - self.centre) @ self.slopes)
-        return values if coefficients is None else values[:, : len(coefficients)] @ coefficients
+        return values[:, : len(coefficients)] @ coefficients
 
 
 class Structure:
