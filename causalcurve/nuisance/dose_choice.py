@@ -14,7 +14,7 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.learners import LEARNERS, as_learner
 from causalcurve.nuisance.crossfit import CrossFitting
 from causalcurve.nuisance.dose_model import DoseDensity, Gamma, Known, Normal
-from causalcurve.nuisance.learned_dose import LocationScale
+from causalcurve.nuisance.location_scale import LocationScale
 from causalcurve.options import check_choice
 
 FOLDS = 5  # as in double machine learning

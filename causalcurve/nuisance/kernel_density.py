@@ -18,7 +18,8 @@ from causalcurve.data.transform import Transform
 from causalcurve.learners.base import Learner
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.nuisance.dose_model import DoseModel
-from causalcurve.nuisance.learned_dose import ExpectedDose, LocationScale
+from causalcurve.nuisance.learned_dose import ExpectedDose
+from causalcurve.nuisance.location_scale import LocationScale
 
 MOST_ROWS = 50_000  # each has a target at every step
 MOST_COMPONENTS = 12  # each is a cross-fit
