@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from causalcurve.errors import CausalCurveError, warnings_recorded
 from causalcurve.estimands.curve import Estimand
-from causalcurve.formula.frames import is_partitioned
 from causalcurve.inference.fitted import FittedCurve
 from causalcurve.methods.base import METHODS, Method, Run
 from causalcurve.methods.capped import Capped
@@ -158,8 +157,9 @@ def dose_response(
     check_jobs("n_jobs", n_jobs)
     check_choice("missing", missing, ("drop", "impute"))
     check_whole("imputations", imputations, 2, MOST_COPIES)
-    _require_scaling_out(chosen, frames)
-    request = Request(formula, caller_scope(), Roles(weights, cluster, by), trim, family)
+    request = Request(
+        formula, caller_scope(), Roles(weights, cluster, by), trim, family, needs_memory=_needs_memory(chosen)
+    )
     with warnings_recorded() as warned:
         copies = made_copies(request, data, imputations, seed) if missing == "impute" else given_copies(request, frames)
         samples = [frame.sample for copy in copies for frame in copy.groups.values()]
@@ -223,10 +223,9 @@ def balance_weights(
     from causalcurve.formula.complete_cases import Roles
 
     chosen = _weighting(_read_method(method, cap), "makes no weights without an outcome")
-    _require_scaling_out(chosen, [data])
+    request = Request(formula, caller_scope(), Roles(weights), trim, None, False, _needs_memory(chosen))
     with warnings_recorded() as warned:
-        frame = prepare(Request(formula, caller_scope(), Roles(weights), trim, with_outcome=False), data).whole
-        frame = frame.on_model_scale()
+        frame = prepare(request, data).whole.on_model_scale()
         sample, weighting = chosen.weighted(frame.sample)
     about: dict[str, Any] = {"facts": chosen.describe(sample, weighting), "mass_points": sample.treatment.mass_points}
     group = Group(frame, FittedCurve(weighted=sample, **about), Run())
@@ -274,12 +273,8 @@ def _read_method(method: str | Method, cap: float | None) -> Method:
     return Capped(smoother=inner.smoother, inner=inner, cap=cap)
 
 
-def _require_scaling_out(method: Method, frames: Any) -> None:
-    if any(map(is_partitioned, frames)) and not method.scales_out:
-        raise CausalCurveError(
-            f"{method.title}, with these options, cannot run on a Dask frame. Use the default method, or "
-            '"ebal" or "stable" without a tolerance; or fit on data.compute(), or on a sample.'
-        )
+def _needs_memory(method: Method) -> str:
+    return "" if method.scales_out else f"{method.title}, with these options,"
 
 
 def _weighting(method: Method, fault: str) -> WeightingMethod:

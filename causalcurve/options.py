@@ -46,7 +46,7 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
                 return function(*args, **keywords)
         except MemoryError as error:
             raise CausalCurveError(
-                f"{function.__name__}() ran out of memory. Use fewer rows, columns or doses, or pass a Dask frame."
+                f"{function.__name__}() ran out of memory. Use fewer rows, columns or doses, or pass a lazy frame."
             ) from error
 
     # help() would open with a screen of NumPy's typing. The docstrings give the types.

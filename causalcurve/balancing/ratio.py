@@ -1,24 +1,22 @@
 """Weights that are a ratio of normal densities: the dose's own, over the dose's given the covariates."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from causalcurve.core.arrays import Array, dense, row_products, scale_rows, side_by_side, weighted_gram
-from causalcurve.core.distribution import Distribution
+from causalcurve.core.tally import Tally
 from causalcurve.data.linear import LinearDesign
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
 from causalcurve.errors import BalanceError
 from causalcurve.inference.influence import EstimatingEquations
-from causalcurve.inference.resampling import reweigh_each
 from causalcurve.nuisance.dose_model import Normal, refuse_stated_mass_points
 
-MIXTURE_BINS = 4096  # of expected doses, so that the mixture's cost does not grow with the rows
+MIXTURE_BINS = 2**14  # of expected doses over the range of the doses, so that the cost does not grow with the rows
 MIXTURE_NODES = 50  # as in WeightIt
 MOST_EVALUATIONS = 150  # so that a problem with no root is refused soon
 
@@ -82,14 +80,17 @@ class NormalRatio:
         )
 
     def refit(self, replicates: Sample) -> Sample:
-        def weigh(sample: Sample) -> Array | None:
-            with suppress(BalanceError):
-                return sample.chunks.stack(
-                    self.solve(sample, self.dose_model.design, self.dose_model.transform).weights
+        found = list[NormalRatio | None]()
+        for number in range(replicates.rows.replicates):
+            try:
+                found.append(
+                    self.solve(replicates.replicate(number), self.dose_model.design, self.dose_model.transform)
                 )
-            return None
-
-        return reweigh_each(replicates, weigh)
+            except BalanceError:
+                found.append(None)
+        return replicates.replicate(np.array([ratio is not None for ratio in found])).assign(
+            balancing=lambda rows: np.reshape([ratio.weights(rows) for ratio in found if ratio], (-1, len(rows)))
+        )
 
 
 def _least_squares(sample: Sample, design: LinearDesign, transform: Transform) -> NormalRatio:
@@ -111,12 +112,17 @@ def mixture_ratio(sample: Sample, design: LinearDesign, transform: Transform) ->
     from scipy.special import logsumexp
 
     ratio = _least_squares(sample, design, transform)
-    expected = sample.chunks.stack(ratio.dose_model.location)
-    means = Distribution.from_values(expected, sample.rows.weight).binned(MIXTURE_BINS)
     low, high = transform(sample.doses.values[[0, -1]])
+
+    def binned(rows: Rows) -> Tally:
+        expected = ratio.dose_model.location(rows)
+        bins = np.floor((expected - low) * (MIXTURE_BINS / (high - low)))
+        return Tally.from_rows(bins, np.column_stack([rows.weight, rows.weight * expected]))
+
+    mass, sums = sample.chunks.total(binned).merged()[1].T
     nodes, log_sd = np.linspace(low, high, MIXTURE_NODES), ratio.parameters[-3]
-    exponents = -(((nodes[:, None] - means.values) / np.exp(log_sd)) ** 2) / 2
-    log_density = logsumexp(exponents, axis=1, b=means.mass / len(sample)) - log_sd
+    exponents = -(((nodes[:, None] - sums / mass) / np.exp(log_sd)) ** 2) / 2
+    log_density = logsumexp(exponents, axis=1, b=mass / len(sample)) - log_sd
     return replace(ratio, solve=mixture_ratio, log_numerator=partial(_interpolate_density, nodes, log_density))
 
 

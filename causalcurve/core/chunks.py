@@ -1,7 +1,7 @@
 """Passes over the data, a chunk of rows at a time, so that memory stays flat."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +12,8 @@ from causalcurve.core.threads import on_threads
 
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
+
+Run = Callable[[Callable[[Any], Any], Any], Iterable[Any]]
 
 BLOCK_CELLS = 2**22  # in a temporary: 32 MB, which is long enough to hide the cost of a loop
 KEPT_CELLS = 2**26  # half a gigabyte, spent to save passes
@@ -25,9 +27,10 @@ def _alone(part: U) -> list[U]:
 class Chunks(Generic[T]):
     """`produce` gives the chunks of one of the `parts`, and `run` applies a function to every part, in order."""
 
-    parts: Sequence[Any]
+    parts: Any
     produce: Callable[[Any], Iterable[T]] = _alone
-    run: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = on_threads
+    run: Run = on_threads
+    run_sums: Run | None = None  # as `run`, but it may add results together on their way
 
     def __iter__(self) -> Iterator[T]:
         """One chunk after another, in this thread, for rows that are in memory."""
@@ -37,7 +40,7 @@ class Chunks(Generic[T]):
         """Derived chunks. In memory, those with few `cells` in all are computed once; others at every pass."""
         if self.run is on_threads and cells is not None and cells <= KEPT_CELLS:
             return Chunks(self.collect(function))
-        return Chunks(self.parts, lambda part: map(function, self.produce(part)), self.run)
+        return Chunks(self.parts, lambda part: map(function, self.produce(part)), self.run, self.run_sums)
 
     def update(self, function: Callable[[T], U]) -> "Chunks[U]":
         """Changed chunks, which are computed once if these were."""
@@ -53,7 +56,8 @@ class Chunks(Generic[T]):
 
     def total(self, function: Callable[[T], Any]) -> Any:
         """The sum of an array, or of each array in a tuple."""
-        return add_up(self.run(lambda part: add_up(map(function, self.produce(part))), self.parts))
+        run = self.run_sums or self.run
+        return add_up(run(lambda part: add_up(map(function, self.produce(part))), self.parts))
 
 
 def add_up(parts: Iterable[Any]) -> Any:

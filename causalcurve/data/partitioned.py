@@ -1,98 +1,53 @@
-"""Rows in the partitions of a Dask frame. Another engine needs only `lazily`, `on_each` and a way to keep results."""
+"""Clean rows that a back end holds in parts, so that no pass goes back to the user's frame."""
 
-import io
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import accumulate, product
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
+from causalcurve.backends.base import DriverOnly, Parts
+from causalcurve.backends.jobs import Job
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
+from causalcurve.core.tally import Tally
 from causalcurve.data.rows import CHUNK_ROWS, SUBSAMPLE_ROWS, Rows
 from causalcurve.errors import CausalCurveError
 
 T = TypeVar("T")
+Change = Callable[[Rows], Rows]
+
+MOST_GATHERED = SUBSAMPLE_ROWS  # rows, which the subsample would bring here anyway
+FEW_DOSES = 256  # in a chunk
+EXACT_QUANTILES = np.array([0.05, 0.1, 0.5, 0.9, 0.95])  # on which the grid and the dose's transform rest
 
 
-class Partitions(list[Any]):
-    """Dask's handles on the partitions. They stay behind when a function that mentions them goes to a worker."""
+def kept_rows(parts: Parts[T], make: Callable[[T], Rows | None], size: int) -> Rows:
+    """The `size` rows that the parts make: in memory if they are few. None stands for a part with no rows."""
+    if size <= MOST_GATHERED:
+        return _joined(parts.collect(make))
+    kept = parts.keep(make)
+    drawn = _joined(kept.collect(lambda rows: rows and rows.subsample(SUBSAMPLE_ROWS, size)))
+    return cast(Rows, PartitionedRows(kept, _Subsample(drawn), size))
 
 
-class _Job:
-    """Holds closures, which only cloudpickle can carry."""
-
-    def __init__(self, function: Any) -> None:
-        self.function = function
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        class Pickler(cloudpickle.Pickler):
-            def reducer_override(self, value: object) -> Any:
-                return (Partitions, ()) if isinstance(value, Partitions) else super().reducer_override(value)
-
-        Pickler(buffer := io.BytesIO()).dump(self.function)
-        return _load_job, (buffer.getvalue(),)
-
-
-def _load_job(pickled: bytes) -> _Job:
-    return _Job(pickle.loads(pickled))
-
-
-def _run(job: _Job, partition: Any) -> Any:
-    return job.function(partition)
-
-
-def lazily(function: Callable[[Any], Any], partitions: Iterable[Any]) -> Partitions:
-    from dask import delayed
-
-    job = delayed(_Job(function), traverse=False)
-    return Partitions(delayed(_run)(job, partition) for partition in partitions)
-
-
-@contextmanager
-def reading() -> Iterator[None]:
-    """Files can vanish and workers can close, at any time after the frame was made."""
-    try:
-        yield
-    except (CausalCurveError, MemoryError, Warning):
-        raise
-    except Exception as error:
-        raise CausalCurveError(
-            f"The Dask frame could not be read ({type(error).__name__}: {error}). A fit needs the frame's files, and "
-            "any client that holds it, for as long as it is asked for more."
-        ) from error
-
-
-def on_each(function: Callable[[Any], T], partitions: Iterable[Any]) -> list[T]:
-    """On whichever scheduler the user has set up."""
-    from dask import compute
-
-    with reading():
-        return list(compute(*lazily(function, partitions)))
-
-
-def _are_at_hand(persisted: Partitions) -> bool:
-    """What a client held is lost when it closes."""
-    held = (value for partition in persisted for value in partition.dask.values())
-    return all(value.client.status == "running" and not value.cancelled() for value in held if hasattr(value, "client"))
+@dataclass(frozen=True, eq=False)
+class _Subsample(DriverOnly):
+    rows: Rows
 
 
 @dataclass(frozen=True, eq=False)
 class PartitionedRows:
-    """Stands in for `Rows`. Every change is put off until a pass over the partitions asks for it."""
+    """Stands in for `Rows`. Every change is put off until a pass over the parts asks for it."""
 
-    partitions: Partitions
-    load: Callable[[Any], Rows]
+    parts: Parts[Rows | None]
+    drawn: _Subsample  # before the changes
     size: int
-    example: Rows  # one row, as it is loaded
-    changes: tuple[Callable[[Rows], Rows], ...] = ()
-    on_input_index: Callable[..., Any] | None = None  # puts a function of a partition's rows on the input's index
+    changes: tuple[Change, ...] = ()
+    _without_covariates: list["PartitionedRows"] = field(default_factory=list)  # once it is made
 
     in_memory = False
 
@@ -105,27 +60,17 @@ class PartitionedRows:
         raise AttributeError(name)
 
     def __getitem__(self, _: object) -> NoReturn:
-        raise CausalCurveError(
-            "This needs all the rows in memory, and the data are a Dask frame. Fit on data.compute(), or on a sample."
-        )
+        raise CausalCurveError("This needs all the rows in memory. Fit on a pandas frame of them, or of a sample.")
 
-    def _changed(self, rows: Rows) -> Rows:
-        for change in self.changes:
-            rows = change(rows)
-        return rows
-
-    def _then(self, change: Callable[[Rows], Rows]) -> "PartitionedRows":
-        return replace(self, changes=(*self.changes, change))
+    def _then(self, change: Change) -> "PartitionedRows":
+        return PartitionedRows(self.parts, self.drawn, self.size, (*self.changes, change))
 
     def chunks(self, most: int = CHUNK_ROWS) -> Chunks[Rows]:
-        def produce(part: Any) -> Iterable[Rows]:
-            return map(self._changed, self.load(part).chunks(most))
-
-        return Chunks(self.partitions, produce, on_each)
+        return self.parts.chunks(partial(_changed, self.changes, most=most))
 
     @cached_property
     def replicates(self) -> int:
-        return self._changed(self.example).replicates
+        return _whole(self.changes, self.drawn.rows[:1]).replicates
 
     def assign(self, **columns: Callable[[Rows], Any]) -> "PartitionedRows":
         return self._then(lambda rows: replace(rows, **{name: function(rows) for name, function in columns.items()}))
@@ -134,63 +79,88 @@ class PartitionedRows:
         return self._then(lambda rows: rows.replicate(index))
 
     def with_columns(self, kept: Sequence[int]) -> "PartitionedRows":
-        return self._then(lambda rows: replace(rows, covariates=rows.covariates.select(kept)))
+        narrower = self._then(lambda rows: replace(rows, covariates=rows.covariates.select(kept)))
+        return replace(narrower, _without_covariates=self._without_covariates)
+
+    def where(self, keep: Callable[[Rows], Array]) -> Rows:
+        changes = self.changes
+
+        def count(rows: Rows | None) -> tuple[int, int]:
+            """A part is known by its first position."""
+            return rows.position[0] if rows else -1, sum(int(keep(chunk).sum()) for chunk in _changed(changes, rows))
+
+        firsts, counts = zip(*self.parts.collect(count), strict=True)
+        starts = dict(zip(firsts, accumulate(counts, initial=0), strict=False))
+
+        def make(rows: Rows | None) -> Rows | None:
+            return rows and (_whole(changes, rows).where(keep, starts[rows.position[0]]) or None)
+
+        return kept_rows(self.parts, make, sum(counts))
 
     def drop_covariates(self) -> "PartitionedRows":
-        """Kept on the workers, which saves reading the covariates at every pass."""
-        from dask import persist
-
-        if "_without_covariates" not in vars(self) or not _are_at_hand(vars(self)["_without_covariates"].partitions):
-            chunks, example = self.chunks(), self._changed(self.example).drop_covariates()
-            kept = lazily(
-                lambda part: Rows.join([example[:0], *map(Rows.drop_covariates, chunks.produce(part))]), self.partitions
-            )
-            with reading():
-                vars(self)["_without_covariates"] = PartitionedRows(
-                    Partitions(persist(*kept)), lambda rows: rows, self.size, example
-                )
-        return vars(self)["_without_covariates"]
+        """Kept as they now are, so that later passes neither read the covariates nor repeat the changes."""
+        if not self.changes and not self.drawn.rows.covariates.width:
+            return self
+        if not self._without_covariates:
+            make = partial(_whole, (*self.changes, Rows.drop_covariates))
+            parts = self.parts.keep(lambda rows: rows and make(rows))
+            self._without_covariates.append(PartitionedRows(parts, _Subsample(make(self.drawn.rows)), self.size))
+        return self._without_covariates[0]
 
     def subsample(self, count: int) -> Rows:
-        return Rows.join(self.chunks().collect(lambda rows: rows.subsample(count, self.size)))
+        """Of at most about SUBSAMPLE_ROWS. It costs no pass."""
+        drawn = self.drawn.rows
+        return _whole(self.changes, drawn if count >= SUBSAMPLE_ROWS else drawn.subsample(count, self.size))
 
     def doses(self, stated: Array | None = None) -> Distribution:
-        """Exact for few distinct doses. Of many, each is moved up to the next one in a subsample, or `stated`."""
+        """Of many distinct doses, each is moved up to the next one in the subsample, or `stated`.
 
-        def seen(rows: Rows) -> Array:
+        Those at the ends and at EXACT_QUANTILES stay where they are.
+        """
+
+        def seen(rows: Rows) -> Tally:
             values = np.unique(rows.dose)
-            return (
-                values
-                if len(values) <= 256
-                else np.r_[values[[0, 1, -2, -1]], rows.subsample(SUBSAMPLE_ROWS, self.size).dose]
-            )
+            return Tally.from_rows(values if len(values) <= FEW_DOSES else values[[0, 1, 2, -3, -2, -1]])
 
-        chunks = self.drop_covariates().chunks()
-        values = np.union1d(chunks.stack(seen), [] if stated is None else stated) + 0.0
-        return Distribution(
-            values, chunks.total(lambda rows: np.bincount(values.searchsorted(rows.dose), rows.weight, len(values)))
-        )
+        def mass(rows: Rows) -> Array:
+            order = np.argsort(rows.dose)  # a search for values in order is several times faster
+            return np.bincount(values.searchsorted(rows.dose[order]), rows.weight[order], len(values))
 
-    def lazy_series(self, function: Callable[[Rows], Array]) -> Any:
-        """A value for each row, as a Dask series on the input's index."""
-        import dask.dataframe as dd
+        def in_wanted_bins(rows: Rows) -> Tally:
+            inside = ((values[wanted - 1, None] < rows.dose) & (rows.dose < values[wanted, None])).any(axis=0)
+            return Tally.from_rows(rows.dose[inside], rows.weight[inside])
 
-        chunks, on_index = self.chunks(), self.on_input_index
-        assert on_index
-
-        def values(part: Any) -> Array:
-            return np.concatenate([[], *map(function, chunks.produce(part))])
-
-        parts = lazily(lambda part: on_index(part, values), self.partitions)
-        with reading():
-            return dd.from_delayed(parts, verify_meta=False)
+        narrow = self.drop_covariates()
+        chunks, stated = narrow.chunks(), np.empty(0) if stated is None else stated
+        values = np.unique(np.r_[chunks.total(seen).merged()[0], narrow.drawn.rows.dose, stated]) + 0.0
+        binned = Distribution(values, chunks.total(mass))
+        # Either end may be a mass point, which the quantiles then leave out.
+        ranges = [values[ends] for ends in map(list, product([0, 1], [-1, -2]))] if len(values) > 3 else []
+        rests = [binned.without(stated), *(binned.between(*ends) for ends in ranges)]
+        wanted = values.searchsorted([rest.quantile(EXACT_QUANTILES) for rest in rests if len(rest.values)])
+        wanted = np.unique(wanted).astype(int)
+        inner, own = chunks.total(in_wanted_bins).merged()
+        left = binned.mass - np.bincount(values.searchsorted(inner), own, len(values))
+        return Distribution.from_values(np.r_[values, inner], np.r_[left, own])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (
-            self.partitions,
-            _Job((self.load, self.size, self.example, self.changes, self.on_input_index)),
-        )
+        return _restore, (self.parts, self.drawn, self.size, Job(self.changes))
 
 
-def _restore(partitions: Partitions, job: _Job) -> PartitionedRows:
-    return PartitionedRows(partitions, *job.function)
+def _restore(parts: Parts[Rows | None], drawn: _Subsample, size: int, changes: Job) -> PartitionedRows:
+    return PartitionedRows(parts, drawn, size, changes.function)
+
+
+def _changed(changes: Sequence[Change], rows: Rows | None, most: int = CHUNK_ROWS) -> Iterable[Rows]:
+    chunks: Iterable[Rows] = rows.chunks(most) if rows else ()
+    for change in changes:
+        chunks = map(change, chunks)
+    return chunks
+
+
+def _whole(changes: Sequence[Change], rows: Rows) -> Rows:
+    return _joined(_changed(changes, rows)) if changes else rows
+
+
+def _joined(parts: Iterable[Rows | None]) -> Rows:
+    return Rows.join([rows for rows in parts if rows])

@@ -1,6 +1,6 @@
-"""Clean rows in memory. `data.partitioned` offers the same methods for rows that are spread over workers."""
+"""Clean rows in memory. `data.partitioned` offers the same methods for rows that are held in parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -74,6 +74,15 @@ class Rows:
     def with_columns(self, kept: Sequence[int]) -> "Rows":
         """Spends these rows: the kept covariates are moved up in place rather than copied."""
         return replace(self, covariates=self.covariates.select(kept, in_place=True))
+
+    def with_roles(self, columns: Mapping[str, Array]) -> "Rows":
+        return replace(self, roles=self.roles | {role: values[:, None] for role, values in columns.items()})
+
+    def where(self, keep: Callable[["Rows"], Array], start: int = 0) -> "Rows":
+        """Some of the rows, with new positions from `start`."""
+        rows = self[keep(self)]
+        covariates = replace(rows.covariates, numbers=np.asfortranarray(rows.covariates.numbers))
+        return replace(rows, covariates=covariates, position=start + np.arange(len(rows)))
 
     def drop_covariates(self) -> "Rows":
         """Without the covariates, for many passes that do not need them."""

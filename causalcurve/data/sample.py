@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,13 +48,14 @@ class Metadata:
     cluster: str | None
     given: int  # the input's rows
     used: int  # those in the sample, or merged into a row of it as copies
-    index: pd.Index  # empty for a Dask frame, as is `position`
+    index: pd.Index  # empty for a frame that was read in batches, as is `position`
     position: Array  # of each of the input's rows in the sample, or -1
     dropped_rows: dict[str, int]  # by cause; a row can have several
     dropped_columns: dict[str, str]  # with the reason
     absorbed_columns: tuple[str, ...] = ()  # as fixed effects
     imputed: dict[str, int] = field(default_factory=dict)  # the values that were, by column
     trimmed: bool = False
+    origin: Callable[[Array], Any] | None = None  # puts a weight for each row on a frame that was read in batches
 
     @property
     def dose_label(self) -> str:
@@ -131,10 +133,18 @@ class Sample:
         return replace(self, rows=self.rows.drop_covariates())
 
     def collect(self, most: int | None = None) -> Rows:
-        """The rows, or about `most` of them, in memory. Of a Dask frame, never more than SUBSAMPLE_ROWS."""
+        """The rows, or about `most` of them, in memory. Of partitioned rows, never more than SUBSAMPLE_ROWS."""
         most = min(most or len(self), len(self) if self.rows.in_memory else SUBSAMPLE_ROWS)
         rows = self.rows.subsample(most)
         return rows if len(rows) == len(self) else replace(rows, weight=rows.weight / rows.weight.mean())
+
+    def tabulated(self, function: Callable[[Rows], Array]) -> Callable[[Rows], Array]:
+        """A costly function of these rows: looked up where they are in memory, and computed at each pass where not."""
+        return partial(_look_up, np.concatenate(self.chunks.collect(function))) if self.rows.in_memory else function
+
+    def distribution(self, function: Callable[[Rows], Array]) -> Distribution:
+        """Of a value for each row, under the sampling weights."""
+        return self.rows.assign(dose=function).doses()
 
     def folds(self, count: int, seed: int) -> Folds:
         """A cluster is never split. Without clusters, every fold gets its share of each dose."""
@@ -159,3 +169,7 @@ class Sample:
 
         total, squares = self.drop_covariates().chunks.total(sums)
         return total**2 / squares
+
+
+def _look_up(table: Array, rows: Rows) -> Array:
+    return table[rows.position]

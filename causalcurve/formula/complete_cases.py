@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from causalcurve.formula.roles import (
     dose_unit,
     event,
     read_clusters,
+    read_groups,
     read_rows,
     read_weights,
     require_variation,
@@ -109,8 +110,11 @@ class CompleteCases:
         """Without the rows whose weight is now 0."""
         return replace(self, variables=replace(self.variables, weight=weight).where(weight > 0))
 
-    def lost(self, design: Design, outcome: str | None, group: object = None) -> list[Moments]:
-        """Of the rows, in all or in one group, that were dropped for a missing value."""
+    def lost(self, design: Design, outcome: str | None, groups: Sequence[Any]) -> dict[Any, list[Moments]]:
+        """Of the rows that were dropped for a missing value: in each group, and all of them under None."""
+        return {group: self._lost(design, outcome, group) for group in (None, *groups)}
+
+    def _lost(self, design: Design, outcome: str | None, group: object) -> list[Moments]:
         lost = ~self.used & (self.given.weight > 0)
         if group is not None and self.roles.by is not None:
             lost &= self.given.labels[self.roles.by].isin([group]).to_numpy()
@@ -150,9 +154,14 @@ class CompleteCases:
         )
         family = exposure.family if exposure and family is None else family
         chosen = choose_family(family, rows.outcome, meta.outcome) if outcome else Family()
-        return ModelMatrix(
-            rows, meta, chosen, Design.from_terms(parsed, evaluator, variables.columns), parsed.overrides
-        )
+        design, groups = Design.from_terms(parsed, evaluator, variables.columns), list[Any]()
+        if self.roles.by is not None:
+            group, groups = read_groups(variables.labels[self.roles.by])
+            rows = rows.with_roles({"group": group.astype(np.int8)})
+        if meta.used > self.size:
+            rows = rows.with_roles({"copies": np.bincount(self.position[self.used])})
+        units, lost = int(rows.unit.max()) + 1, self.lost(design, outcome, groups)
+        return ModelMatrix(rows, meta, chosen, design, parsed.overrides, units, groups, lost)
 
 
 def require_rows(size: int, dropped: Mapping[str, int]) -> None:

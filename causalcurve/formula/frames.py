@@ -12,7 +12,7 @@ import pandas as pd
 from causalcurve.errors import CausalCurveError, quoted, suggest
 from causalcurve.formula.columns import as_series
 
-_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|index|level_0|")
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|index|level_0|")
 
 
 class Header(dict[str, list[Any]]):
@@ -52,12 +52,13 @@ class Frame:
 
     def __init__(self, data: Any) -> None:
         if not isinstance(data, pd.DataFrame):
-            data = nw.from_native(given := data, pass_through=True)
+            data = nw.from_native(_as_table(given := data), pass_through=True)
             data = data.collect() if isinstance(data, nw.LazyFrame) else data
             if not isinstance(data, nw.DataFrame):
                 kind = f"{type(given).__module__.partition('.')[0]}'s {type(given).__name__}"
                 raise CausalCurveError(
-                    f"data must be a pandas, polars or Dask DataFrame, or an Arrow table, not {kind}."
+                    "data must be a pandas, polars, Dask or Spark DataFrame, a DuckDB relation, or an Arrow table or "
+                    f"dataset, not {kind}."
                 )
         self._data = data
         self._replaced: Mapping[str, pd.Series] = {}
@@ -82,14 +83,26 @@ class Frame:
         frame._replaced = columns
         return frame
 
-    def saved_indexes(self) -> list[str]:
-        """Columns of whole numbers under a name that pandas or R gives a frame's index when it saves it."""
-        return [name for name in self.columns if _SAVED_INDEX.fullmatch(name) and self.raw(name).dtype.kind in "iu"]
+    def numbers_rows(self, name: str) -> bool:
+        """Whether a column holds whole numbers of which no two are alike."""
+        return self.raw(name).dtype.kind in "iu" and self.raw(name).is_unique
+
+
+def is_index_name(name: str) -> bool:
+    """Whether pandas, Dask or R gives a frame's index this name when it saves it."""
+    return bool(_SAVED_INDEX.fullmatch(name))
+
+
+def _as_table(data: Any) -> Any:
+    """Arrow's datasets, scanners and readers are not frames to narwhals."""
+    if not type(data).__module__.startswith("pyarrow"):
+        return data
+    return next((getattr(data, name)() for name in ("to_table", "read_all") if hasattr(data, name)), data)
 
 
 def _for_pandas(column: Any) -> Any:
     """NumPy has no nulls among whole numbers, no order of levels and no time zones."""
-    dtype = column.dtype
+    column, dtype = column.alias("values"), column.dtype  # polars takes some names for patterns
     if dtype.is_nested() or dtype in (nw.Int128, nw.UInt128, nw.Unknown):
         return pd.Series(column.to_list(), dtype=object).to_numpy()
     if dtype.is_integer() and column.null_count():
@@ -101,7 +114,3 @@ def _for_pandas(column: Any) -> Any:
         instants = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         return pd.DatetimeIndex(instants).tz_localize("UTC").tz_convert(zone).array
     return np.asarray(column.to_numpy())
-
-
-def is_partitioned(data: Any) -> bool:
-    return nw.dependencies.is_dask_dataframe(data)

@@ -8,9 +8,9 @@ import numpy as np
 
 from causalcurve.data.treatment import Treatment
 from causalcurve.errors import CausalCurveError, in_copy, warn
-from causalcurve.formula.build import Prepared, Request, parse_for, prepare, prepare_frame
+from causalcurve.formula.build import Prepared, Request, prepare, prepare_frame, read
 from causalcurve.formula.complete_cases import CompleteCases, require_rows
-from causalcurve.formula.frames import Frame, is_partitioned
+from causalcurve.formula.frames import Frame
 from causalcurve.formula.missing import missing_rows
 
 MOST_COPIES = 1_000  # ten times the most that any guide advises
@@ -32,10 +32,8 @@ def made_copies(request: Request, data: Any, count: int, seed: int) -> list[Prep
     """Only covariates are imputed. A row that lacks anything else is dropped."""
     if isinstance(data, list | tuple):
         raise CausalCurveError('A list of frames is already imputed, so leave missing="impute" out.')
-    if is_partitioned(data):
-        raise CausalCurveError('missing="impute" needs a frame in memory. Fit on data.compute(), or on a sample.')
-    frame = Frame(data)
-    parsed = parse_for(request, frame)
+    frame, parsed = read(replace(request, needs_memory='missing="impute"'), data)
+    assert isinstance(frame, Frame)
     bare = replace(parsed, terms=[])
     cases = CompleteCases.from_frame(frame, bare, request.roles, parsed.columns)
     require_rows(cases.size, cases.dropped)

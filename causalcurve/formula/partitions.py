@@ -1,92 +1,90 @@
-"""A Dask frame as a model matrix.
+"""The snapshot of a large frame as a model matrix.
 
-The formula learns its levels, knots and scaling from a subsample in memory: rows drawn from all partitions, with a
-witness of every level and extreme in any of them. Each partition is then evaluated as new data would be.
+The formula learns its levels, knots and scaling from a subsample in memory: rows drawn from all batches, with a
+witness of every level and extreme in any of them. Each batch is then evaluated once, as new data would be.
 """
 
-import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from causalcurve.backends.base import DriverOnly, Source
 from causalcurve.core.arrays import Array
 from causalcurve.core.units import as_floats
-from causalcurve.data.partitioned import PartitionedRows, Partitions, on_each, reading
+from causalcurve.data.partitioned import kept_rows
 from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows, is_drawn
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula import copies
+from causalcurve.formula.attrition import Moments
 from causalcurve.formula.columns import is_categorical
 from causalcurve.formula.complete_cases import CompleteCases, Roles, Variables, require_rows
+from causalcurve.formula.design import Design
 from causalcurve.formula.frames import Frame, Header
 from causalcurve.formula.model_matrix import ModelMatrix
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.review import review
 from causalcurve.formula.roles import read_rows
+from causalcurve.formula.snapshot import Batch, Snapshot, concatenated
 from causalcurve.formula.terms import MOST_LEVELS, Evaluator, Learned
 
 MOST_CLUSTERS = 2_000_000  # the driver holds a row of sums for each
 
 
+class NeedsMemory(CausalCurveError):
+    """What cannot be done a batch at a time."""
+
+
 @dataclass(frozen=True, eq=False)
 class Surveyed:
-    """What the first reading of a partition found."""
+    """Where a batch's rows lie."""
 
-    checksum: int
-    start: int  # the number of complete rows before it
-    position: Array | None = None  # where there are copies: each complete row's in the sample,
-    weight: Array | None = None  # and its weight with theirs
-
-
-Partition = tuple[pd.DataFrame, Surveyed]
+    checksum: int | None
+    given: slice  # among the frame's rows
+    complete: slice  # among those that are complete
 
 
-def is_unique(data: Any, name: str) -> bool:
-    with reading():
-        return bool((data[name].nunique() == data[name].size).compute())
-
-
-def read_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, family: str | None) -> ModelMatrix:
+def read_partitions(formula: str, snapshot: Snapshot, parsed: Parsed, roles: Roles, family: str | None) -> ModelMatrix:
     parsed = replace(parsed, aliases=replace(parsed.aliases, available=Header(), scope={}))
-    needed, reader = {*parsed.columns, *roles}, _Reader(parsed, roles)
-    with reading():
-        frames = data[[label for label in data.columns if str(label) in needed]].to_delayed()
-    given, sizes, dropped, clusters, checksums = zip(*on_each(reader.survey, frames), strict=True)
-    size, dropped_rows = sum(sizes), dict(sum(map(Counter, dropped), Counter[str]()))
+    batches, reader = snapshot.batches, _Reader(parsed, roles)
+    found = batches.collect(reader.survey)
+    numbers, checksums, given, sizes, dropped, clusters = zip(*found, strict=True) if found else [()] * 6
+    size, dropped_rows = sum(sizes), _all_dropped(dropped, [*parsed.columns, roles.cluster, roles.by, roles.weights])
     require_rows(size, dropped_rows)
     names = pd.Index(np.concatenate([labels for labels in clusters if len(labels)] or [[]])).unique().sort_values()
     if len(names) > MOST_CLUSTERS:
-        raise CausalCurveError(
+        raise NeedsMemory(
             f"cluster={roles.cluster!r} has {len(names):,} clusters, over the limit of {MOST_CLUSTERS:,}."
         )
-    surveyed = list(map(Surveyed, checksums, np.cumsum([0, *sizes]).tolist()))
-    partitions = _paired(frames, surveyed)
+    surveyed = dict(zip(numbers, map(Surveyed, checksums, _spans(given), _spans(sizes)), strict=True))
+    reader, origin = replace(reader, surveyed=surveyed), Origin(snapshot.source, snapshot.labels, surveyed)
 
-    subsample = CompleteCases.from_frame(
-        Frame(_concatenate(on_each(partial(reader.subsample, size), partitions))), parsed, roles
+    drawn = subsample = CompleteCases.from_frame(
+        Frame(concatenated(batches.collect(partial(reader.subsample, size)))), parsed, roles
     )
-    review(subsample, parsed)
     if copies.has_copies(subsample.variables.values):
-        keys, weight = map(np.concatenate, zip(*on_each(reader.keys, partitions), strict=True))
-        position, weight = copies.merge(copies.originals(keys), weight)
-        merged = zip(surveyed, *(np.split(values, np.cumsum(sizes)[:-1]) for values in (position, weight)), strict=True)
-        partitions = _paired(frames, [replace(found, position=at, weight=own) for found, at, own in merged])
+        keys, weight, row = map(np.concatenate, zip(*batches.collect(reader.keys), strict=True))
+        position, weight = copies.merge(original := copies.originals(keys), weight)
+        reader = replace(reader, merged=(position, weight, np.bincount(position)))
+        origin = replace(origin, copies=(row[weight == 0], row[original[weight == 0]]))
         subsample, size = subsample.with_copies_merged(), int(np.count_nonzero(weight))
         require_rows(size, dropped_rows | {"copies of other rows": sum(sizes) - size})
     if len(names) > 1:  # the subsample's clusters are not used, and it may hold only one
-        subsample.variables.labels[cast(str, roles.cluster)] = pd.Series(np.arange(subsample.size))
+        labels = subsample.variables.labels | {cast(str, roles.cluster): pd.Series(np.arange(subsample.size))}
+        labels |= {name: column for name, column in subsample.variables.labels.items() if name == roles.by}
+        subsample = replace(subsample, variables=replace(subsample.variables, labels=labels))
     matrix = subsample.matrix(formula, parsed, family)
     if matrix.meta.cluster != roles.cluster:
-        raise CausalCurveError("Many rows share their outcome and dose, so they are not independent. Pass cluster=.")
-    reader = replace(reader, learned=matrix.design.learned, clusters=names, no_rows=matrix.rows[np.arange(0)])
+        raise NeedsMemory("Many rows share their outcome and dose, so they are not independent. Pass cluster=.")
+    reader = replace(reader, learned=matrix.design.learned, clusters=names, groups=matrix.groups)
     reader.require_row_by_row(subsample, matrix)
-    design = matrix.design
-    lost = on_each(lambda part: reader.complete(part).lost(design, parsed.outcome), partitions) if dropped_rows else []
-    rows = PartitionedRows(partitions, reader.rows, size, matrix.rows[np.arange(1)], (), reader.on_index)
+    review(drawn, parsed)
+
+    lost = batches.collect(partial(reader.lost, matrix.design)) if dropped_rows else []
     meta = replace(
         matrix.meta,
         given=sum(given),
@@ -94,95 +92,124 @@ def read_partitions(formula: str, data: Any, parsed: Parsed, roles: Roles, famil
         index=pd.Index([]),
         position=np.empty(0, dtype=int),
         dropped_rows=dropped_rows,
+        origin=origin,
     )
-    matrix = replace(matrix, subsample=matrix.rows, lost=[moments for found in lost for moments in found])
-    return replace(matrix, rows=cast(Rows, rows), meta=meta, units=len(names) or size)
+    return replace(
+        matrix,
+        rows=kept_rows(batches, reader.rows, size),
+        meta=meta,
+        units=len(names) or size,
+        lost={label: [part for own in lost for part in own[label]] for label in (None, *matrix.groups)},
+    )
 
 
-def _paired(frames: Sequence[Any], surveyed: Sequence[Surveyed]) -> Partitions:
-    from dask import delayed
-
-    pairs = zip(frames, surveyed, strict=True)
-    return Partitions(delayed(_pair)(frame, delayed(found, traverse=False)) for frame, found in pairs)
-
-
-def _pair(frame: pd.DataFrame, surveyed: Surveyed) -> Partition:
-    return frame, surveyed
+def _all_dropped(dropped: Sequence[Mapping[str, int]], names: Sequence[str | None]) -> dict[str, int]:
+    """In the order of the columns, whichever batch lacked one first."""
+    total = sum(map(Counter, dropped), Counter[str]())
+    return {cause: total[cause] for cause in (*(f"{name} missing" for name in names), *total) if cause in total}
 
 
-def _concatenate(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Categories that differ between partitions stay categories."""
-    frames = [frame for frame in frames if len(frame)]
-    return pd.concat(frames).astype(dict.fromkeys(frames[0].select_dtypes("category"), "category"))
+def _spans(lengths: Sequence[int]) -> list[slice]:
+    return [slice(stop - length, stop) for length, stop in zip(lengths, np.cumsum(lengths).tolist(), strict=True)]
 
 
-def _checksum(complete: CompleteCases) -> int:
-    checksum = zlib.crc32(np.ascontiguousarray(complete.given.weight).data)
-    for column in complete.given.values:
-        values = column if column.dtype.kind == "f" else pd.util.hash_pandas_object(column, index=False)
-        checksum = zlib.crc32(np.ascontiguousarray(values.to_numpy()).data, checksum)
-    return checksum
+def _checked(surveyed: Mapping[int, Surveyed], batch: Batch) -> Surveyed:
+    if batch.number not in surveyed or surveyed[batch.number].checksum != batch.checksum:
+        raise CausalCurveError(
+            "The frame has changed since the fit first read it. If its files were rewritten, fit again. If its rows "
+            "or their order differ at each reading, as after a random filter or a shuffle, save it first."
+        )
+    return surveyed[batch.number]
+
+
+def _locate(surveyed: Mapping[int, Surveyed], number: int, native: Any) -> slice:
+    return _checked(surveyed, Batch.from_native(number, native)).given
+
+
+@dataclass(frozen=True, eq=False)
+class Origin(DriverOnly):
+    """Puts a weight for each of the input's rows on the user's frame. A copy gets that of its first row."""
+
+    source: Source
+    labels: list[Any]
+    surveyed: Mapping[int, Surveyed]
+    copies: tuple[Array, Array] | None = None  # their rows in the input, and those of their originals
+
+    def __call__(self, weights: Array) -> Any:
+        if self.copies:
+            weights[self.copies[0]] = weights[self.copies[1]]
+        return self.source.with_weights(self.labels, weights, partial(_locate, self.surveyed))
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
-    """The work on one partition."""
+    """The work on one batch."""
 
     parsed: Parsed
     roles: Roles
+    surveyed: Mapping[int, Surveyed] = field(default_factory=dict)
+    # Where there are copies: each complete row's position, and its weight with theirs; and the rows at each position.
+    merged: tuple[Array, Array, Array] | None = None
     learned: dict[str, Learned] | None = None
     clusters: pd.Index | None = None
-    no_rows: Rows | None = None  # for an empty partition
+    groups: Sequence[Any] = ()
 
-    def survey(self, frame: pd.DataFrame) -> tuple[int, int, dict[str, int], Array, int]:
-        complete, cluster = CompleteCases.from_frame(Frame(frame), self.parsed, self.roles), self.roles.cluster
-        clusters = np.asarray(complete.variables.labels[cluster].unique() if cluster else [])
-        return len(frame), complete.size, complete.dropped, clusters, _checksum(complete)
+    def survey(self, batch: Batch) -> tuple[int, int | None, int, int, dict[str, int], Array]:
+        complete, cluster = CompleteCases.from_frame(Frame(batch.table), self.parsed, self.roles), self.roles.cluster
+        clusters = np.array(complete.variables.labels[cluster].unique() if cluster else [])
+        return batch.number, batch.checksum, len(batch.table), complete.size, complete.dropped, clusters
 
-    def complete(self, partition: Partition) -> CompleteCases:
-        complete = CompleteCases.from_frame(Frame(partition[0]), self.parsed, self.roles)
-        if _checksum(complete) != partition[1].checksum:
-            raise CausalCurveError(
-                "The Dask frame has changed since the fit first read it. If its files were rewritten, fit again. If it "
-                "differs at each reading, as a random filter does, call persist() on it or save it first."
-            )
-        return complete
+    def complete(self, batch: Batch) -> tuple[CompleteCases, Surveyed]:
+        surveyed = _checked(self.surveyed, batch)
+        return CompleteCases.from_frame(Frame(batch.table), self.parsed, self.roles), surveyed
 
-    def subsample(self, size: int, partition: Partition) -> pd.DataFrame:
-        parsed, complete = self.parsed, self.complete(partition)
-        kept = is_drawn(partition[1].start + np.arange(complete.size), SUBSAMPLE_ROWS / size)
+    def subsample(self, size: int, batch: Batch) -> pd.DataFrame:
+        parsed, (complete, surveyed) = self.parsed, self.complete(batch)
+        kept = is_drawn(np.r_[surveyed.complete], SUBSAMPLE_ROWS / size)
         computed = [code for code in parsed.codes if code not in parsed.aliases.columns]
-        watched = parsed.aliases.columns_in(" ".join([parsed.outcome or "", parsed.dose, *computed]))
-        for name, column in complete.variables.columns.items() if complete.size else ():
+        watched = [*parsed.aliases.columns_in(" ".join([parsed.outcome or "", parsed.dose, *computed])), self.roles.by]
+        groups = {name: column for name, column in complete.variables.labels.items() if name == self.roles.by}
+        for name, column in (groups | complete.variables.columns).items() if complete.size else ():
             if is_categorical(column) or name in watched:
                 first = np.flatnonzero(~column.duplicated())
                 kept[first[: MOST_LEVELS + 1 if is_categorical(column) or len(first) <= MOST_LEVELS else 3]] = True
                 if not is_categorical(column) and column.notna().any():
                     kept[[np.nanargmin(as_floats(column)), np.nanargmax(as_floats(column))]] = True
-        return partition[0].iloc[np.flatnonzero(complete.used)[kept]]
+        rows = np.flatnonzero(complete.used)[kept]
+        table = batch.table.iloc[rows].copy()
+        return table if batch.indexed else table.set_axis(surveyed.given.start + rows)
 
-    def keys(self, partition: Partition) -> tuple[Array, Array]:
-        variables = self.complete(partition).variables
-        return copies.row_keys(variables.values), variables.weight
+    def keys(self, batch: Batch) -> tuple[Array, Array, Array]:
+        complete, surveyed = self.complete(batch)
+        variables = complete.variables
+        return copies.row_keys(variables.values), variables.weight, np.r_[surveyed.given][complete.used]
 
-    def rows(self, partition: Partition) -> Rows:
-        complete, surveyed, cluster = self.complete(partition), partition[1], self.roles.cluster
-        position = surveyed.start + np.arange(complete.size) if surveyed.position is None else surveyed.position
-        if surveyed.weight is not None:
-            complete, position = complete.reweighted(surveyed.weight), position[surveyed.weight > 0]
+    def lost(self, design: Design, batch: Batch) -> dict[Any, list[Moments]]:
+        return self.complete(batch)[0].lost(design, self.parsed.outcome, self.groups)
+
+    def rows(self, batch: Batch) -> Rows | None:
+        (complete, surveyed), (_, cluster, by) = self.complete(batch), self.roles
+        position, own = np.r_[surveyed.complete], {"row": np.r_[surveyed.given][complete.used]}
+        if self.merged:
+            position, weight = (values[surveyed.complete] for values in self.merged[:2])
+            complete, position = complete.reweighted(weight), position[weight > 0]
+            own = {"row": own["row"][weight > 0], "copies": self.merged[2][position]}
+        if not complete.size:
+            return None
         variables, unit = complete.variables, position
         if cluster is not None and self.clusters is not None:
             unit = self.clusters.get_indexer(np.asarray(variables.labels[cluster]))
-        if not complete.size:
-            return cast(Rows, self.no_rows)
-        return self._read(variables, unit, position)
+        if by is not None:
+            codes, labels = pd.factorize(variables.labels[by])
+            own["group"] = np.array(list(map(self.groups.index, labels.tolist())), dtype=np.int8)[codes]
+        return self._read(variables, unit, position).with_roles(own)
 
     def _read(self, variables: Variables, unit: Array, position: Array) -> Rows:
         evaluator = Evaluator(self.parsed.aliases, variables.columns, len(variables), self.learned)
         return read_rows(evaluator, self.parsed, variables.weight, unit, position)
 
     def require_row_by_row(self, subsample: CompleteCases, matrix: ModelMatrix) -> None:
-        """A term such as `x - x.mean()` would mean something else in each partition."""
+        """A term such as `x - x.mean()` would mean something else in each batch."""
         rows = matrix.rows
         half = np.argsort(np.argsort(rows.dose)) < len(rows) // 2
         alone = self._read(subsample.variables.where(half), rows.unit[half], rows.position[half])
@@ -194,14 +221,7 @@ class _Reader:
         if moved.any():
             names = np.array(matrix.design.names, dtype=object)
             terms = [*names[~rows.covariates.coded], *names[rows.covariates.codes.min(axis=0)]]
-            raise CausalCurveError(
+            raise NeedsMemory(
                 f"{[matrix.meta.dose, matrix.meta.outcome, *terms][moved.argmax()]} depends on the other rows, so it "
                 "would differ between partitions. Use center() or scale(), or make it a column first."
             )
-
-    def on_index(self, partition: Partition, values: Callable[[Partition], Array]) -> pd.Series:
-        """A copy takes the place of its first row, and so gets that row's value."""
-        complete = self.complete(partition)
-        weights = np.full(len(complete.used), np.nan)
-        weights[complete.used] = values((partition[0], replace(partition[1], weight=None)))
-        return pd.Series(weights, index=complete.index, name="weight")

@@ -191,7 +191,7 @@ def refuse_if_too_large(columns: int, rows: int, held: int = 0, added: int = 0) 
         raise CausalCurveError(
             f"The formula makes {columns:,} columns of {rows:,} rows. The limits are {MOST_COLUMNS:,} columns and, "
             f"apart from levels, {MOST_CELLS:,} cells, of which splines and interactions may add {MOST_ADDED_CELLS:,}. "
-            "Use fewer of those, or pass a Dask frame with short partitions."
+            "Use fewer of those, or pass a frame that is read in batches, such as an Arrow dataset."
         )
 
 

@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.chunks import BLOCK_CELLS, Chunks
+from causalcurve.core.tally import Tally
 
 T = TypeVar("T")
 
 
 def cluster_sums(chunks: Chunks[T], scores: Callable[[T], tuple[Array, Array]]) -> Array:
     """A row for each cluster. `scores` gives a chunk's units and its rows' values."""
-    units, sums = zip(*chunks.collect(lambda chunk: unit_sums(*scores(chunk))), strict=True)
-    return unit_sums(np.concatenate(units), np.concatenate(sums))[1]
+    return chunks.total(lambda chunk: Tally.from_rows(*scores(chunk))).merged()[1]
 
 
 def joint_root(units: Sequence[Array], roots: Sequence[Array]) -> Array:
@@ -34,10 +33,3 @@ def joint_root(units: Sequence[Array], roots: Sequence[Array]) -> Array:
         return rows(0, count)
     blocks = (rows(start, min(start + step, count)) for start in range(0, count, step))
     return matrix_root(sum((block.T @ block for block in blocks), np.zeros((width, width))))
-
-
-def unit_sums(unit: Array, scores: Array, weight: Array | None = None) -> tuple[Array, Array]:
-    """The distinct units, and the sum of each one's rows of `scores`."""
-    units, index = np.unique(unit, return_inverse=True)
-    members = sparse.csc_array((np.ones(len(unit)) if weight is None else weight, index, np.arange(len(unit) + 1)))
-    return units, members @ scores

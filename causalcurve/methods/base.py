@@ -30,7 +30,7 @@ class Method(Options, ABC):
 
     @property
     def scales_out(self) -> bool:
-        """Whether it is made of sums over chunks of rows alone, and so can run on a Dask frame."""
+        """Whether it is made of sums over chunks of rows alone, and so can run on partitioned rows."""
         return False
 
     def absorbs_effects(self, sample: Sample) -> bool:

@@ -21,12 +21,16 @@ class Capped(WeightingMethod):
     def title(self) -> str:  # type: ignore[override]
         return f"{self.inner.title}, weights capped at {self.cap:g}"
 
+    @property
+    def scales_out(self) -> bool:
+        return self.inner.scales_out
+
     def weigh(self, sample: Sample) -> Weighting:
         """The cut is made where the weights, once their mean is 1 again, reach the cap."""
         from scipy.optimize import brentq
 
         weighting = self.inner.weigh(sample)
-        uncut = sample.assign(balancing=weighting.weights)
+        uncut = sample.assign(balancing=weighting.weights).drop_covariates()
 
         def mean(cut: float) -> float:
             return uncut.chunks.total(lambda rows: rows.weight @ np.minimum(rows.balancing, cut)) / len(sample)

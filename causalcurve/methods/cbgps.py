@@ -38,6 +38,7 @@ class CBGPS(WeightingMethod, name="cbgps"):
     """
 
     title = "Covariate balancing propensity score"
+    scales_out = True
 
     def weigh(self, sample: Sample) -> Weighting:
         return balancing_ratio(sample, LinearDesign.from_sample(sample), sample.treatment.identity)

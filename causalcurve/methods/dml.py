@@ -83,6 +83,7 @@ class ColangeloLee(Method, name="dml"):
     """
 
     title = "Double machine learning"
+    scales_out = True
 
     learner: Any = "stack"
     bandwidth: float | str = "rule"
@@ -190,7 +191,7 @@ class ColangeloLee(Method, name="dml"):
         outcome, mean, _ = models
         kernel = Kernel(sample, self._density_learner(), outcome.crossfitting, transform, bandwidth, mean)
         density, dose_model = DENSITIES[self._density](kernel)
-        own = sample.chunks.stack(outcome.predict) if self.residuals == "own" else None
+        own = sample.tabulated(outcome.predict) if self.residuals == "own" else None
         return KernelScore(sample, outcome, own, transform, density, bandwidth, self.guard, dose_model)
 
     def _curve(self, transform: Transform, bandwidth: float, seed: int, sample: Sample) -> CurveFunction:

@@ -1,7 +1,7 @@
 """The generalised propensity score (Hirano and Imbens 2004)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
-from causalcurve.core.dose_basis import Break, DoseBasis
+from causalcurve.core.dose_basis import Break
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.inference.fitted import CurveFunction, Differenced, FittedCurve, Stacked
@@ -25,6 +25,7 @@ from causalcurve.options import check_choice
 from causalcurve.regression.breaks import find_breaks
 from causalcurve.regression.tensor import BasisCurve, TensorBasis, TensorBlock, TensorRegression
 
+FEW_ROWS = 100  # to ask a model whether it has equations
 NUDGE = 1e-6  # for a numerical derivative, in standardised units
 
 
@@ -63,6 +64,7 @@ class HiranoImbens(Method, name="gps"):
     """
 
     title = "Generalised propensity score"
+    scales_out = True
 
     dose_model: Any = "auto"
     surface: str = "spline"
@@ -134,7 +136,7 @@ def _two_stage_root(
         return np.vstack([first_stage.response(location), scale.sum(axis=0)]) / NUDGE, first_stage.jacobian()
 
     loadings = np.empty(0)
-    if model.estimating_equations(sample.rows[:1]):
+    if model.estimating_equations(sample.rows.subsample(FEW_ROWS)):
         loadings = first_stage_loadings(*chunks.total(derivatives))
 
     def complete(rows: Rows) -> tuple[Array, Array]:
@@ -150,26 +152,29 @@ class _Spline:
     def __init__(self, sample: Sample, model: DoseDensity) -> None:
         self._sample, self._model = sample, model
         self._scores = slice(1 + model.scale_varies)
-        heaps, rows = sample.treatment.heaps(sample.rows.dose), sample.rows
-        blocks = self._regress(sample.treatment.basis_with(heaps))
+        some = replace(sample, rows=sample.collect())  # all of those in memory, and enough of others to place a break
+        heaps, rows = sample.treatment.heaps(some.rows.dose), some.rows
+        scores = some.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
+        blocks = self._regress(TensorBasis(sample.treatment.basis_with(heaps), scores, rows.weight))
         own = self._basis.dose(rows.dose, continuous=True) @ self._fit.average[1:]
-        response = own + blocks.stack(self._fit.residuals)
+        response = own + (blocks if rows is sample.rows else self._blocks(some)).stack(self._fit.residuals)
         if breaks := find_breaks(self._basis.dose, rows.dose, response, rows.weight, self._fit.noise * len(sample)):
-            self._regress(sample.treatment.basis_with(heaps, breaks))
+            self._regress(TensorBasis(sample.treatment.basis_with(heaps, breaks), scores, rows.weight))
         self._average = self._fit.average
         self.edf, (self.mass_points, self.breaks) = self._fit.glm.edf, self._fit.clear_features()
         self.curve = BasisCurve(
             self._basis.dose, self._average + sample.outcome_scale.centre * np.eye(len(self._average))[0]
         )
 
-    def _regress(self, dose: DoseBasis) -> Chunks[TensorBlock]:
-        sample, model = self._sample, self._model
-        scores = sample.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
-        self._basis = TensorBasis(dose, scores, sample.rows.weight)
-        cells = len(sample) * len(self._basis.cells[0])
-        blocks = sample.chunks.map(lambda rows: self._block(rows, model.parameters(rows)), cells)
-        self._fit = TensorRegression.fit(sample, self._basis, blocks).leverage_corrected(sample, blocks)
+    def _regress(self, basis: TensorBasis) -> Chunks[TensorBlock]:
+        self._basis, sample = basis, self._sample
+        blocks = self._blocks(sample)
+        self._fit = TensorRegression.fit(sample, basis, blocks).leverage_corrected(sample, blocks)
         return blocks
+
+    def _blocks(self, sample: Sample) -> Chunks[TensorBlock]:
+        cells = len(sample) * len(self._basis.cells[0])
+        return sample.chunks.map(lambda rows: self._block(rows, self._model.parameters(rows)), cells)
 
     def _block(self, rows: Rows, parameters: Array) -> TensorBlock:
         basis = self._basis.score_basis(parameters[:, self._scores])

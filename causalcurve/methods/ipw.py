@@ -45,6 +45,7 @@ class IPW(WeightingMethod, name="ipw"):
     """
 
     title = "Inverse probability weighting"
+    scales_out = True
 
     numerator: str = "mixture"
     transform: bool = True

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
-from causalcurve.core.distribution import Distribution
 from causalcurve.core.scale import Scale
 from causalcurve.data.linear import LinearDesign
+from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError
@@ -52,6 +52,7 @@ class Subclassification(Method, name="subclass"):
     """
 
     title = "Subclassification"
+    scales_out = True
 
     classes: int = 5
     degree: int = 3
@@ -82,17 +83,19 @@ class Subclassification(Method, name="subclass"):
         return with_estimated_bias(fitted, sample, run)
 
     def _curve(self, design: LinearDesign, basis: "_Polynomial", sample: Sample) -> CurveFunction:
-        index, rows = sample.chunks.stack(Normal.fit(sample, design, basis.transform).location), sample.rows
-        member = (
-            Distribution.from_values(index, rows.weight)
-            .quantile(np.arange(1, self.classes) / self.classes)
-            .searchsorted(index)
-        )
-        columns = np.column_stack([basis(rows.dose, 0), index, sample.outcome_scale(rows.outcome)])
-        overall, coefficients = weighted_gram(columns, rows.weight), np.zeros(columns.shape[1] - 2)
-        for number in np.unique(member):
+        index = Normal.fit(sample, design, basis.transform).location
+        cuts = sample.distribution(index).quantile(np.arange(1, self.classes) / self.classes)
+
+        def products(rows: Rows) -> Array:
+            columns = np.column_stack([basis(rows.dose, 0), index(rows), sample.outcome_scale(rows.outcome)])
+            members = cuts.searchsorted(columns[:, -2]) == np.arange(self.classes)[:, None]
+            return np.array([weighted_gram(columns[member], rows.weight[member]) for member in members])
+
+        grams = sample.chunks.total(products)
+        overall, coefficients = grams.sum(axis=0), np.zeros(grams.shape[1] - 2)
+        for own in grams[grams[:, 0, 0] > 0]:
             # A trace of the whole sample settles what a class's own doses cannot, such as the level of a mass point.
-            gram = weighted_gram(columns[member == number], rows.weight[member == number]) + 1e-6 * overall
+            gram = own + 1e-6 * overall
             fitted = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-12)[0]
             fitted[0] += fitted[-1] * gram[0, -2] / gram[0, 0]  # at the class's mean index
             coefficients += fitted[:-1] * gram[0, 0] / overall[0, 0]

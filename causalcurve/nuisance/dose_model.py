@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,13 +12,15 @@ from scipy import special
 from causalcurve.core.arrays import Array, Matrix, dense, scale_rows, side_by_side, weighted_gram
 from causalcurve.core.process import warnings_filtered
 from causalcurve.data.linear import LinearDesign
-from causalcurve.data.rows import Rows
+from causalcurve.data.rows import SUBSAMPLE_ROWS, Rows
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.inference.influence import EstimatingEquations
 from causalcurve.learners.base import Model
 from causalcurve.regression.neighbours import Pattern
+
+MOST_STEPS = 30  # from a subsample's fit, which needs two or three
 
 
 class DoseModel(ABC):
@@ -78,9 +81,10 @@ def refuse_stated_mass_points(sample: Sample) -> None:
 
 def _require_positive(sample: Sample, name: str) -> None:
     if sample.doses.low <= 0:
+        count = int(sample.chunks.total(lambda rows: np.sum(rows.dose <= 0)))
         raise CausalCurveError(
             f"A {name} dose model needs positive doses, and {sample.meta.dose} is not in "
-            f"{counted(int((sample.rows.dose <= 0).sum()), 'row')}. Leave dose_model to be chosen."
+            f"{counted(count, 'row')}. Leave dose_model to be chosen."
         )
 
 
@@ -184,12 +188,39 @@ class Gamma(_Linear):
     @classmethod
     def fit(cls, sample: Sample, design: LinearDesign) -> "Gamma":
         from scipy.optimize import brentq
+
+        _require_positive(sample, "gamma")
+
+        def sums(coefficients: Array, rows: Rows) -> tuple[Array, Array, Array]:
+            """Half the deviance, the score and the information."""
+            columns, ratio = design(rows.covariates), rows.dose / np.exp(design.predict(rows.covariates, coefficients))
+            deviance, score = rows.weight @ (ratio - 1 - np.log(ratio)), (rows.weight * (ratio - 1)) @ columns
+            return deviance, score, weighted_gram(columns, rows.weight * ratio)
+
+        coefficients = cls._start(sample.collect(SUBSAMPLE_ROWS), design)
+        units = np.where(sample.two_valued, design.scale.sd, 1)[design.kept]  # a level's whole effect, or that of an sd
+        for _ in range(MOST_STEPS):
+            with np.errstate(all="ignore"):
+                deviance, score, information = sample.chunks.total(partial(sums, coefficients))
+            if np.abs(score).max() < 1e-7 * len(sample) or not np.isfinite(information).all():
+                break
+            step = np.linalg.lstsq(information, score, rcond=1e-12)[0]
+            # The start knows nothing of a level that its rows lack, and a full step for that one could overshoot.
+            coefficients = coefficients + step / max(np.abs(step[1:] / units).max(initial=0), 1)
+        if not np.abs(score).max() < 1e-5 * len(sample):
+            raise CausalCurveError("The gamma model of the dose did not converge. Leave dose_model to be chosen.")
+        gap = max(deviance / sample.chunks.total(lambda rows: rows.weight.sum()), 1e-13)
+        log_shape = brentq(lambda log_shape: log_shape - special.digamma(np.exp(log_shape)) - gap, -20, 32)
+        return cls(design, coefficients, log_shape)
+
+    @staticmethod
+    def _start(rows: Rows, design: LinearDesign) -> Array:
+        """The fit to rows that are in memory."""
         from statsmodels.genmod import families
         from statsmodels.genmod.generalized_linear_model import GLM
         from statsmodels.tools.sm_exceptions import ModelWarning
 
-        _require_positive(sample, "gamma")
-        rows, unit = sample.rows, sample.rows.dose.mean()
+        unit = rows.dose.mean()
         model = GLM(
             rows.dose / unit,
             dense(design(rows.covariates)),
@@ -200,12 +231,7 @@ class Gamma(_Linear):
         with np.errstate(all="ignore"), warnings_filtered("ignore", category=ModelWarning):
             options = {"min_method": "trust-exact", "gtol": 1e-8, "maxiter": 200, "max_start_irls": 0, "disp": False}
             fit = model.fit(np.zeros(design.size), method="minimize", scale=1.0, **options)
-        if not np.abs(model.score(fit.params, scale=1.0)).max() < 1e-5 * len(rows):
-            raise CausalCurveError("The gamma model of the dose did not converge. Leave dose_model to be chosen.")
-        ratio = rows.dose / unit / fit.mu
-        gap = max(np.average(ratio - 1 - np.log(ratio), weights=rows.weight), 1e-13)
-        log_shape = brentq(lambda log_shape: log_shape - special.digamma(np.exp(log_shape)) - gap, -20, 32)
-        return cls(design, fit.params + np.log(unit) * np.eye(design.size)[0], log_shape)
+        return fit.params + np.log(unit) * np.eye(design.size)[0]
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         shape, log_ratio = np.exp(parameters[:, 1:]), np.log(dose) - parameters[:, :1]

@@ -1,13 +1,14 @@
 """Colangelo and Lee's doubly robust score, averaged over the rows at any doses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.family import Family
+from causalcurve.core.scale import Scale
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.data.transform import Transform
@@ -31,7 +32,7 @@ HIGHEST_FLOOR = 0.25  # of the dose's own density, so that a small window is sti
 class KernelScore:
     sample: Sample
     outcome: CrossFit
-    own: Array | None  # predictions at the rows' own doses, if residuals are taken there
+    own: Callable[[Rows], Array] | None  # predictions at the rows' own doses, if residuals are taken there
     transform: Transform
     density: Density  # of the transformed dose, as is the bandwidth
     bandwidth: float
@@ -89,7 +90,7 @@ class KernelScore:
 
     @cached_property
     def _pooled_noise(self) -> PooledNoise:
-        return PooledNoise.fit(self.sample, self.family, self._working_columns[1])
+        return PooledNoise.fit(self.sample, self.family, self._fitted)
 
     def _through_outcome_model(self, at: Array) -> Callable[[Rows], Array]:
         """A function that gives rows' influence through g, whose error cancels only as far as the weights balance.
@@ -97,33 +98,36 @@ class KernelScore:
         A learner has no equations. It is taken to respond to a row as least squares on the dose and its expected value
         would. Where a unit's doses stay in a narrow range, as in a panel, this is most of a slope's variance.
         """
-        sample, shares, (location, fitted) = self.sample, self._sharer(at), self._working_columns
+        sample, shares, location, fitted = self.sample, self._sharer(at), self._location, self._fitted
         basis = sample.treatment.basis
 
         def features(dose: Array, expected: Array) -> Array:
             return np.column_stack([basis.with_constant(dose)[:, : basis.free + 1 + BENDS], expected])
 
         def sums(rows: Rows) -> tuple[Array, Array]:
-            own = features(rows.dose, location[rows.position])
+            own = features(rows.dose, location(rows))
             return weighted_gram(own, rows.weight), own.T @ shares(rows)
 
         gram, weighted = sample.chunks_for(len(at), cached=False).total(sums)
         loadings = np.linalg.lstsq(gram, features(at, np.zeros(len(at))).T - weighted, rcond=1e-10)[0]
 
         def influence(rows: Rows) -> Array:
-            residuals = rows.weight * (rows.outcome - fitted[rows.position])
-            return features(rows.dose, location[rows.position]) @ loadings * residuals[:, None]
+            residuals = rows.weight * (rows.outcome - fitted(rows))
+            return features(rows.dose, location(rows)) @ loadings * residuals[:, None]
 
         return influence
 
     @cached_property
-    def _working_columns(self) -> tuple[Array, Array]:
-        """Each row's standardised expected dose, and its fitted outcome."""
-        chunks, weight = self.sample.chunks, self.sample.rows.weight
-        location = chunks.stack((self.dose_model or screened_dose_model(self.sample)).location)
-        centred = location - np.average(location, weights=weight)
-        spread = centred.std() if centred.std() > 1e-9 else np.inf
-        return centred / spread, chunks.stack(self.outcome.predict) if self.own is None else self.own
+    def _location(self) -> Callable[[Rows], Array]:
+        """Rows' standardised expected dose."""
+        some = replace(self.sample, rows=self.sample.collect())
+        location = self.sample.tabulated((self.dose_model or screened_dose_model(some)).location)
+        scale = Scale.from_chunks(some.chunks.map(lambda rows: (location(rows), rows.weight)))
+        return partial(_standardised, Scale(scale.centre, np.where(scale.sd > 1e-9, scale.sd, np.inf)), location)
+
+    @cached_property
+    def _fitted(self) -> Callable[[Rows], Array]:
+        return self.own or self.sample.tabulated(self.outcome.predict)
 
     def _sharer(self, at: Array) -> Callable[[Rows], Array]:
         """A function that gives rows' shares of the correction at each dose."""
@@ -136,7 +140,7 @@ class KernelScore:
         return floored / near
 
     def _residuals(self, rows: Rows, curves: Array) -> Array:
-        return rows.outcome[:, None] - (curves if self.own is None else self.own[rows.position, None])
+        return rows.outcome[:, None] - (curves if self.own is None else self.own(rows)[:, None])
 
     def _averages(self, at: Array) -> Array:
         """The outcome model's mean, the correction, and what the weights were divided by."""
@@ -182,3 +186,7 @@ class KernelScore:
         inside = size * (below[values.searchsorted(at + width)] - below[values.searchsorted(at - width)])
         # No row's weight may exceed the average's by more than the root of the number of rows in the window.
         return width, inside / len(self.sample) / (2 * width) * np.minimum(inside**-0.5, HIGHEST_FLOOR)
+
+
+def _standardised(scale: Scale, function: Callable[[Rows], Array], rows: Rows) -> Array:
+    return scale(function(rows))

@@ -11,6 +11,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.family import Family
+from causalcurve.core.tally import Tally
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.inference.clusters import cluster_sums
@@ -23,33 +24,48 @@ class PooledNoise:
     """The family's variance function times a dispersion, with one correlation inside every cluster."""
 
     sample: Sample
-    residual: Array
-    sd: Array
-    correlation: float
-    kurtosis: float
+    family: Family
+    fitted: Callable[[Rows], Array]
+    dispersion: float = 1
+    correlation: float = 0
+    kurtosis: float = 3
 
     @classmethod
-    def fit(cls, sample: Sample, family: Family, fitted: Array) -> "PooledNoise":
-        rows = sample.rows
-        residual = rows.outcome - fitted
-        variance = family.gradient(family.link(fitted)) / (rows.weight if sample.meta.exposure else 1)
-        variance = variance * (rows.weight**2 @ residual**2) / (rows.weight**2 @ variance) + 1e-300
-        sd = np.sqrt(variance)
-        seen, expected = rows.weight * residual, rows.weight * sd
-        seen, expected = seen / expected.max(), expected / expected.max()
-        products, most = (np.sum(np.bincount(rows.unit, part) ** 2) - part @ part for part in (seen, expected))
-        correlation = np.clip(products / most, 0, 1) if sample.units < len(sample) else 0
-        return cls(sample, residual, sd, correlation, max(np.sum(seen**4) / np.sum(expected**4), 3))
+    def fit(cls, sample: Sample, family: Family, fitted: Callable[[Rows], Array]) -> "PooledNoise":
+        noise = cls(sample, family, fitted)
+
+        def sums(rows: Rows) -> tuple[Array, Array, Tally]:
+            """Of the weighted residuals and their expected size. Those of a cluster are added up too."""
+            both = noise._seen_and_expected(rows) * rows.weight[:, None]
+            clustered = slice(None if sample.clustered else 0)
+            return (
+                np.sum(both**2, axis=0),
+                np.sum(both**4, axis=0),
+                Tally.from_rows(rows.unit[clustered], both[clustered]),
+            )
+
+        squares, fourths, clusters = sample.chunks.total(sums)
+        dispersion = squares[0] / (squares[1] + 1e-300) + 1e-100
+        products, most = np.sum(clusters.merged()[1] ** 2, axis=0) - squares
+        correlation = np.clip(products / (most * dispersion), 0, 1) if sample.units < len(sample) else 0
+        return cls(sample, family, fitted, dispersion, correlation, max(fourths[0] / (fourths[1] * dispersion**2), 3))
+
+    def _seen_and_expected(self, rows: Rows) -> Array:
+        """A column of residuals, in units of the outcome's sd, and one of their standard deviations."""
+        fitted, sample = self.fitted(rows), self.sample
+        variance = self.family.gradient(self.family.link(fitted)) / (rows.weight if sample.meta.exposure else 1)
+        residual = (rows.outcome - fitted) / sample.outcome_scale.sd
+        return np.column_stack(np.broadcast_arrays(residual, np.sqrt(variance * self.dispersion)))
 
     def shortfall(self, shares: Callable[[Rows], Array], width: int) -> Array:
         """A root of what to add to the covariance of the residuals' sums under `width` columns of `shares`."""
-        chunks, unit = self.sample.chunks_for(width, cached=False), self.sd.max()
-
-        def expected(rows: Rows) -> Array:
-            return shares(rows) * (self.sd[rows.position, None] / unit)
+        chunks, unit = self.sample.chunks_for(width, cached=False), self.sample.outcome_scale.sd
 
         def seen(rows: Rows) -> Array:
-            return shares(rows) * (self.residual[rows.position, None] / unit)
+            return shares(rows) * self._seen_and_expected(rows)[:, :1]
+
+        def expected(rows: Rows) -> Array:
+            return shares(rows) * self._seen_and_expected(rows)[:, 1:]
 
         def sums(rows: Rows) -> tuple[Array, Array, Array]:
             sd = expected(rows)

@@ -1,12 +1,11 @@
 """The dose's density, from a learned mean and scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.distribution import Distribution
 from causalcurve.data.linear import LinearDesign
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
@@ -27,7 +26,8 @@ class LocationScale(DoseDensity):
     scale_varies = True
 
     mean: ExpectedDose
-    values: Array  # each row's parameters
+    scores: Callable[[Rows], Array]
+    size: int  # the rows
     nodes: Array
     heights: Array
     design: LinearDesign | None
@@ -46,18 +46,29 @@ class LocationScale(DoseDensity):
         """`blur` is the least bandwidth of the density, in the dose's units at its median."""
         from scipy.ndimage import gaussian_filter1d
 
-        mean, weight = mean.with_spread(sample), sample.rows.weight
-        location, scale = sample.chunks.stack(mean.location), sample.chunks.stack(mean.scale)
-        residual = mean.transform(sample.rows.dose) - location
-        least = blur * mean.transform.slope(sample.doses.quantile([0.5])).item() / np.abs(residual).mean()
-        low, lower, upper, high = Distribution.from_values(residual / scale, weight).quantile([0, 0.25, 0.75, 1])
+        mean = mean.with_spread(sample)
+        scores = sample.tabulated(mean.scores)
+
+        def standardised(rows: Rows) -> Array:
+            location, log_scale = scores(rows).T
+            return (mean.transform(rows.dose) - location) / np.exp(log_scale)
+
+        # The residuals stand in for the dose and the outcome, so that they are computed once.
+        standard = sample.rows.assign(
+            dose=standardised, outcome=lambda rows: mean.transform(rows.dose) - scores(rows)[:, 0]
+        ).drop_covariates()
+        size = standard.chunks().total(lambda rows: np.abs(rows.outcome).sum()) / len(sample)
+        least = blur * mean.transform.slope(sample.doses.quantile([0.5])).item() / size
+        low, lower, upper, high = standard.doses().quantile([0, 0.25, 0.75, 1])
         bandwidth = max(0.7 * max(upper - lower, 0.3) * len(sample) ** -0.2, least)
-        heights, edges = np.histogram(
-            residual / scale, DENSITY_NODES, (low - 5 * bandwidth, high + 5 * bandwidth), weights=weight, density=True
+        span = low - 5 * bandwidth, high + 5 * bandwidth
+        mass = standard.chunks().total(
+            lambda rows: np.histogram(rows.dose, DENSITY_NODES, span, weights=rows.weight)[0]
         )
-        heights = gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]), mode="constant")
+        step = np.ptp(span) / DENSITY_NODES
+        heights = gaussian_filter1d(mass / mass.sum() / step, bandwidth / step, mode="constant")
         design = LinearDesign.from_sample(sample) if LinearDesign.fits(sample) else None
-        return cls(mean, np.column_stack([location, np.log(scale)]), (edges[1:] + edges[:-1]) / 2, heights, design)
+        return cls(mean, scores, len(sample), span[0] + step * (np.arange(DENSITY_NODES) + 0.5), heights, design)
 
     @property
     def learned(self) -> Sequence[Model]:
@@ -70,7 +81,7 @@ class LocationScale(DoseDensity):
         return np.exp(self.parameters(rows)[:, 1])
 
     def parameters(self, rows: Rows) -> Array:
-        return self.values[rows.position]
+        return self.scores(rows)
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         scale = np.exp(parameters[:, 1:])
@@ -82,5 +93,5 @@ class LocationScale(DoseDensity):
         if self.design is None:
             return None
         residual = self.mean.transform(rows.dose) - self.parameters(rows)[:, 0]
-        ridge, none = self.design.size * len(rows) / len(self.values), np.zeros(len(rows))
+        ridge, none = self.design.size * len(rows) / self.size, np.zeros(len(rows))
         return regression_equations(self.design(rows.covariates), rows, residual, none + 1, none, 1, ridge)

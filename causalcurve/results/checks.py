@@ -37,7 +37,8 @@ class Diagnostics(ABC):
     def weights(self) -> pd.Series:
         """A weight for each row of the input, on its index, and NaN where the row was dropped.
 
-        They exclude the sampling weights, and have mean 1 under them in each group.
+        They exclude the sampling weights, and have mean 1 under them in each group. For a Dask frame they are a Dask
+        series, and for a Spark frame they are its new column ``balancing_weight``.
         """
         if len(self._results.copies) > 1:
             raise CausalCurveError("Each imputed copy has its own weights. Take them from the fits in fit.imputations.")

@@ -1,11 +1,12 @@
 """Tables of balance, of the weights and of the population that a curve is for."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from causalcurve.balancing.diagnostics import correlations, nonlinear_dependence, weighted_means
 from causalcurve.core.arrays import Array
-from causalcurve.data.partitioned import PartitionedRows
 from causalcurve.data.sample import Sample
 from causalcurve.results.group import Group
 
@@ -19,27 +20,39 @@ def balance(weighted: Sample) -> pd.DataFrame:
 
 
 def unit_weights(weighted: Sample) -> Array:
-    """Without the sampling weights, and with mean 1 under them."""
-    return weighted.rows.balancing / weighted.rows.mass.mean()
+    """Without the sampling weights, and with mean 1 under them. Of partitioned rows, those of a subsample."""
+    return weighted.drop_covariates().collect().balancing / _mean_mass(weighted)
 
 
-def input_weights(samples: list[Sample]) -> pd.Series:
-    """The weights of samples that share an input, on its index."""
-    if isinstance(rows := samples[0].rows, PartitionedRows):
-        mean = samples[0].drop_covariates().chunks.total(lambda chunk: chunk.mass.sum()) / len(rows)
-        return rows.lazy_series(lambda chunk: chunk.balancing / mean)
-    values = np.full(samples[0].meta.given, np.nan)
+def input_weights(samples: list[Sample]) -> Any:
+    """The weights of samples that share an input, on its rows."""
+    meta = samples[0].meta
+    values = np.full(meta.given, np.nan)
     for sample in samples:
-        position = sample.meta.position
-        values[position >= 0] = unit_weights(sample)[position[position >= 0]]
-    return pd.Series(values, index=samples[0].meta.index, name="weight")
+        if meta.origin:
+            found = sample.drop_covariates().chunks.stack(
+                lambda rows: np.array([rows.roles["row"][:, 0], rows.balancing])
+            )
+            values[found[0].astype(int)] = found[1] / _mean_mass(sample)
+        else:
+            position = sample.meta.position
+            values[position >= 0] = unit_weights(sample)[position[position >= 0]]
+    return meta.origin(values) if meta.origin else pd.Series(values, index=meta.index, name="weight")
 
 
 def weight_distribution(weighted: Sample) -> pd.DataFrame:
-    weights, mass = unit_weights(weighted), weighted.rows.mass
-    heaviest = np.sort(mass)[-int(np.ceil(len(mass) / 100)) :]
-    row = dict(zip(QUANTILES, np.quantile(weights, list(QUANTILES.values())), strict=True))
-    return pd.DataFrame([row | {"top_share": heaviest.sum() / mass.sum(), "ess": weighted.effective_sizes()[1]}])
+    narrow, mean = weighted.drop_covariates(), _mean_mass(weighted)
+    some, heaviest = narrow.rows.subsample(len(narrow)), np.ceil(len(narrow) / 100)
+    least = np.sort(some.mass)[-int(np.ceil(len(some) / 100))]
+    top = heaviest * least + narrow.chunks.total(lambda rows: np.maximum(rows.mass - least, 0).sum())
+    ends = narrow.chunks.stack(lambda rows: np.array([rows.balancing.min(), rows.balancing.max()])) / mean
+    row = dict(zip(QUANTILES, np.quantile(some.balancing / mean, list(QUANTILES.values())), strict=True))
+    row |= {"min": ends.min(), "max": ends.max(), "top_share": top / mean / len(narrow)}
+    return pd.DataFrame([row | {"ess": weighted.effective_sizes()[1]}])
+
+
+def _mean_mass(weighted: Sample) -> float:
+    return weighted.drop_covariates().chunks.total(lambda rows: rows.mass.sum()) / len(weighted)
 
 
 def population(group: Group) -> pd.DataFrame:

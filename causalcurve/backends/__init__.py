@@ -1,0 +1,1 @@
+"""Engines that hold a frame in parts, and run functions on them."""

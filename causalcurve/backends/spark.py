@@ -1,0 +1,166 @@
+"""Spark frames. Parts are the rows of a frame of pickles, so only the DataFrame interface is needed."""
+
+import pickle
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark import StorageLevel, TaskContext
+from pyspark.sql.types import DoubleType, StructField, StructType
+
+from causalcurve.backends.base import PART_CELLS, Convert, Parts, Source, reading
+from causalcurve.backends.jobs import Absent, Job
+from causalcurve.backends.streams import rebatched
+from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import add_up
+from causalcurve.errors import CausalCurveError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+SCHEMA = "number long, parts long, value binary"
+WEIGHT = "balancing_weight"
+
+_reading = partial(
+    reading,
+    "Spark frame",
+    "A fit needs its session for as long as it is asked for more, and causalcurve in the Python that the workers run, "
+    "which PYSPARK_PYTHON names.",
+)
+
+
+class SparkParts(Parts[T]):
+    """Persisted on the executors' disks. Spark makes a part again if its executor is lost."""
+
+    def __init__(self, frame: Any, count: int | None = None) -> None:
+        self._frame, self._count = frame.persist(StorageLevel.DISK_ONLY), count
+        weakref.finalize(self, _unpersist, frame).atexit = False
+
+    def collect(self, function: Callable[[T], U]) -> list[U]:
+        return self._results(partial(_each, function))
+
+    def partial_sums(self, function: Callable[[T], U]) -> list[U]:
+        return self._results(partial(_added, function))
+
+    def keep(self, function: Callable[[T], U]) -> "SparkParts[U]":
+        with _reading():
+            return SparkParts(_mapped(self._frame, partial(_each, function)), self._count)
+
+    def _results(self, task: Callable[[Any], Iterable[Any]]) -> list[Any]:
+        with _reading():
+            found = sorted(_mapped(self._frame, task).collect())
+        values, count = [_unpickled(row.value) for row in found], sum(row.parts for row in found)
+        if self._count not in (None, count):
+            raise CausalCurveError("The Spark frame has changed since the fit first read it. Fit again.")
+        self._count = count
+        return values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Absent, ()
+
+
+class SparkFrame(Source):
+    name = "Spark frame"
+
+    def __init__(self, data: Any) -> None:
+        with _reading():
+            self._data, self.labels, streaming = data, data.columns, data.isStreaming
+        if streaming:
+            raise CausalCurveError("A streaming Spark frame has no end. Write it to a table, and fit that.")
+
+    def read(self, labels: Sequence[str], convert: Convert[T]) -> SparkParts[T]:
+        with _reading():
+            frame = self._data.select(*("`" + label.replace("`", "``") + "`" for label in labels))
+            return SparkParts(_mapped(frame, partial(_converted, convert, len(labels))))
+
+    def with_weights(self, labels: Sequence[str], weights: Array, locate: Convert[slice]) -> Any:
+        """Spark has no index to put them on, so they come as a column of the frame."""
+        with _reading():
+            schema = StructType([*self._data.schema, StructField(WEIGHT, DoubleType())])
+            return _mapped(self._data, partial(_weighted, weights, locate, list(labels)), schema)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Absent, ()
+
+
+def _mapped(frame: Any, task: Callable[[Any], Iterable[Any]], schema: Any = SCHEMA) -> Any:
+    # Spark would give two fits with the same plan one cache, though the files had changed between them.
+    return frame.mapInArrow(partial(_run, Job(task), uuid.uuid4()), schema)
+
+
+def _run(job: Job, _: uuid.UUID, batches: Iterable[Any]) -> Iterable[Any]:
+    return job.function(batches)
+
+
+def _tables(batches: Iterable[Any], width: int) -> Iterator[tuple[int, Any]]:
+    context = TaskContext.get()
+    assert context
+    return enumerate(rebatched(batches, max(PART_CELLS // width, 1)), context.partitionId() << 32)
+
+
+def _converted(convert: Convert[Any], width: int, batches: Iterable[Any]) -> Iterator[Any]:
+    return (_record(number, 1, partial(convert, number, table)) for number, table in _tables(batches, width))
+
+
+def _weighted(weights: Array, locate: Convert[slice], labels: list[str], batches: Iterable[Any]) -> Iterator[Any]:
+    for number, table in _tables(batches, len(labels)):
+        column = pa.array(weights[locate(number, table.select(labels))], from_pandas=True)
+        yield from table.append_column(WEIGHT, column).to_batches()
+
+
+def _parts(batches: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    for batch in batches:
+        for number, value in zip(batch["number"], batch["value"], strict=True):
+            yield number.as_py(), value.as_buffer()
+
+
+def _each(function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+    return (_record(number, 1, partial(_applied, function, value)) for number, value in _parts(batches))
+
+
+def _added(function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+    numbers: list[int] = []
+
+    def results() -> Iterator[Any]:
+        for number, value in _parts(batches):
+            numbers.append(number)
+            yield _applied(function, value)
+
+    total = _pickled(lambda: add_up(results()))
+    if numbers:
+        yield _batch(numbers[0], len(numbers), total)
+
+
+def _applied(function: Callable[[Any], Any], value: Any) -> Any:
+    return function(_unpickled(value))
+
+
+def _record(number: int, parts: int, make: Callable[[], Any]) -> Any:
+    return _batch(number, parts, _pickled(make))
+
+
+def _batch(number: int, parts: int, value: bytes) -> Any:
+    return pa.record_batch({"number": [number], "parts": [parts], "value": pa.array([value], pa.binary())})
+
+
+def _pickled(make: Callable[[], Any]) -> bytes:
+    """A refusal travels as a value, since Spark would retry it, and then bury it in a Java error."""
+    try:
+        return pickle.dumps(make(), 5)
+    except CausalCurveError as refusal:
+        return pickle.dumps(refusal)
+
+
+def _unpickled(pickled: Any) -> Any:
+    if isinstance(value := pickle.loads(pickled), CausalCurveError):
+        raise value
+    return value
+
+
+def _unpersist(frame: Any) -> None:
+    with suppress(Exception):  # the session may have stopped
+        frame.unpersist()
