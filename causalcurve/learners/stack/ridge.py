@@ -8,7 +8,7 @@ from scipy import linalg
 from causalcurve.core.arrays import Array, at_most_two_values, weighted_gram
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Binomial
-from causalcurve.inference.clusters import unit_sums
+from causalcurve.core.tally import unit_sums
 from causalcurve.learners.base import Training
 from causalcurve.regression import marginal_likelihood
 from causalcurve.regression.glm import LINK_VARIANCE, Block, Features, PenalisedGLM
