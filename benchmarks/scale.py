@@ -2,15 +2,19 @@
 
 python benchmarks/scale.py [job ...]
 
-`beyond` and `within` run all the jobs that lie just past a limit, or just inside one.
+`beyond` and `within` run all the jobs that lie just past a limit, or just inside one. `parquet2m` and `parquet20m`
+run every back end on that many rows.
 """
 
+import os
+import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +27,7 @@ from causalcurve.balancing.programme import MOST_CELLS as CVXPY_CELLS
 
 FORMULA = "y ~ dose(t) + ."
 PARTITION_ROWS = 200_000
+CORES = int(os.environ.get("OMP_NUM_THREADS", 2))
 
 
 def measure(data, method, truth, intervals=True):
@@ -43,25 +48,80 @@ def rtps(rows, method, intervals=True):
     return measure(design.data, method, design.truth, intervals)
 
 
-def parquet(rows=20_000_000):
+@contextmanager
+def parquet_files(rows):
+    """In the folder that PARQUET names, where they are left for the next run, or else in a temporary one."""
+    with tempfile.TemporaryDirectory() as temporary:
+        paths = [Path(os.environ.get("PARQUET", temporary), f"{n:04}.parquet") for n in range(rows // PARTITION_ROWS)]
+        for number, path in enumerate(paths):
+            if not path.exists():
+                linear_dose(PARTITION_ROWS, 65, number).to_parquet(path, compression=None, use_dictionary=False)
+        yield list(map(str, paths))
+
+
+@contextmanager
+def on_arrow(paths):
+    import pyarrow.dataset
+
+    yield pyarrow.dataset.dataset(paths)
+
+
+@contextmanager
+def on_polars(paths):
+    import polars
+
+    yield polars.scan_parquet(paths)
+
+
+@contextmanager
+def on_duckdb(paths):
+    import duckdb
+
+    with duckdb.connect() as connection:
+        yield connection.read_parquet(paths)
+
+
+@contextmanager
+def on_dask(paths):
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    with tempfile.TemporaryDirectory() as folder:
-        for number in range(rows // PARTITION_ROWS):
-            part = linear_dose(PARTITION_ROWS, 65, number)
-            part.to_parquet(Path(folder, f"{number:04}.parquet"), compression=None, use_dictionary=False)
-        options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GB", "scheduler_kwargs": scheduler}
-        with LocalCluster(**options, **loopback) as cluster, Client(cluster) as client:
-            data, start = dd.read_parquet(folder), time.perf_counter()
-            data.map_partitions(pd.DataFrame.tail, 1).compute()
-            reading, start = time.perf_counter() - start, time.perf_counter()
-            table = cc.dose_response(FORMULA, data, cc.EntropyBalancing(moments=1)).tidy()
-            seconds, peaks = time.perf_counter() - start, client.run(gigabytes, "VmHWM").values()
+    options = {"n_workers": CORES, "threads_per_worker": 1, "memory_limit": "2GB", "scheduler_kwargs": scheduler}
+    with LocalCluster(**options, **loopback) as cluster, Client(cluster):
+        yield dd.read_parquet(paths)
+
+
+@contextmanager
+def on_spark(paths):
+    from pyspark.sql import SparkSession
+
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    settings = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.driver.memory": "2g"}
+    settings |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+    with SparkSession.builder.master(f"local[{CORES}]").config(map=settings).getOrCreate() as spark:
+        yield spark.read.parquet(*paths)
+
+
+def parquet(engine, rows):
+    """The memory is the sum of each process's peak, and the processor time that of all of them."""
+    import psutil
+
+    def processes():
+        return [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+    def processor_seconds():
+        return sum(sum(process.cpu_times()[:4]) for process in processes())
+
+    with parquet_files(rows) as paths, engine(paths) as data:
+        start, worked = time.perf_counter(), processor_seconds()
+        table = cc.dose_response(FORMULA, data, cc.EntropyBalancing(moments=1)).tidy()
+        seconds, worked = time.perf_counter() - start, processor_seconds() - worked
+        statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in processes()]
+    peak = sum(map(int, re.findall(r"VmHWM:\s*(\d+)", "".join(statuses)))) * 1024 / 1e9
     error = np.sqrt(np.mean((table.estimate - np.sin(table.dose)) ** 2))
-    return f"{seconds:.0f} s (one reading takes {reading:.0f} s), {max(peaks):.2f} GB a worker, error {error:.4f}"
+    return f"{seconds:.1f} s ({worked:.1f} s of processor time), {peak:.2f} GB in all, error {error:.4f}"
 
 
 def with_levels(rows, levels):
@@ -132,7 +192,11 @@ JOBS = {
     "default-1m": partial(rtps, 1_000_000, "doubly_robust"),
     "dml-xgboost-1m": partial(rtps, 1_000_000, cc.ColangeloLee(learner="xgboost")),
     "plugin-boost-1m": partial(rtps, 1_000_000, cc.PlugIn(learner="boost"), intervals=False),
-    "parquet-20m": parquet,
+    **{
+        f"parquet{millions}m-{engine.__name__.removeprefix('on_')}": partial(parquet, engine, millions * 10**6)
+        for millions in (2, 20)
+        for engine in (on_arrow, on_polars, on_duckdb, on_dask, on_spark)
+    },
     **{f"beyond-{name}": partial(capped, case) for name, case in BEYOND.items()},
     **{f"within-{name}": partial(capped, case) for name, case in WITHIN.items()},
 }

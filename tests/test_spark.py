@@ -74,9 +74,9 @@ def test_a_hive_table_with_groups_trimming_weights_and_clusters(spark, frame):
     held(spark, frame).write.format("hive").saveAsTable("people")
     before, options = persisted(spark), {"by": "side", "trim": (-2.5, 2.5), **ROLES}
     method = cc.IPW(smoother=KNOTS)
+    expected = cc.dose_response(FORMULA, frame, method, **options)
     with as_if_large():
         fit = cc.dose_response(FORMULA, spark.table("people"), method, **options)
-    expected = cc.dose_response(FORMULA, frame, method, **options)
     assert is_partitioned(fit)
     assert_agree(fit, expected)
     weights = fit.weights.select("id", "balancing_weight").toArrow().to_pandas().set_index("id").sort_index()

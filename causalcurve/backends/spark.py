@@ -74,14 +74,23 @@ class SparkFrame(Source):
 
     def read(self, labels: Sequence[str], convert: Convert[T]) -> SparkParts[T]:
         with _reading():
-            frame = self._data.select(*("`" + label.replace("`", "``") + "`" for label in labels))
-            return SparkParts(_mapped(frame, partial(_converted, convert, len(labels))))
+            frame = self._numbered().select(self._numbers(labels))
+            return SparkParts(_mapped(frame, partial(_converted, convert, list(labels))))
 
     def with_weights(self, labels: Sequence[str], weights: Array, locate: Convert[slice]) -> Any:
         """Spark has no index to put them on, so they come as a column of the frame."""
+        task = partial(_weighted, weights, locate, dict(zip(self._numbers(labels), labels, strict=True)))
         with _reading():
-            schema = StructType([*self._data.schema, StructField(WEIGHT, DoubleType())])
-            return _mapped(self._data, partial(_weighted, weights, locate, list(labels)), schema)
+            frame = self._numbered()
+            schema = StructType([*frame.schema, StructField(WEIGHT, DoubleType())])
+            return _mapped(frame, task, schema).toDF(*self.labels, WEIGHT)
+
+    def _numbered(self) -> Any:
+        """Spark takes dots and backticks in a column's name for syntax, and ignores its case."""
+        return self._data.toDF(*(f"c{number}" for number in range(len(self.labels))))
+
+    def _numbers(self, labels: Sequence[str]) -> list[str]:
+        return [f"c{self.labels.index(label)}" for label in labels]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Absent, ()
@@ -102,14 +111,15 @@ def _tables(batches: Iterable[Any], width: int) -> Iterator[tuple[int, Any]]:
     return enumerate(rebatched(batches, max(PART_CELLS // width, 1)), context.partitionId() << 32)
 
 
-def _converted(convert: Convert[Any], width: int, batches: Iterable[Any]) -> Iterator[Any]:
-    return (_record(number, 1, partial(convert, number, table)) for number, table in _tables(batches, width))
-
-
-def _weighted(weights: Array, locate: Convert[slice], labels: list[str], batches: Iterable[Any]) -> Iterator[Any]:
+def _converted(convert: Convert[Any], labels: list[str], batches: Iterable[Any]) -> Iterator[Any]:
     for number, table in _tables(batches, len(labels)):
-        column = pa.array(weights[locate(number, table.select(labels))], from_pandas=True)
-        yield from table.append_column(WEIGHT, column).to_batches()
+        yield _record(number, 1, partial(convert, number, table.rename_columns(labels)))
+
+
+def _weighted(weights: Array, locate: Convert[slice], labels: dict[str, str], batches: Iterable[Any]) -> Iterator[Any]:
+    for number, table in _tables(batches, len(labels)):
+        rows = locate(number, table.select(list(labels)).rename_columns(list(labels.values())))
+        yield from table.append_column(WEIGHT, pa.array(weights[rows], from_pandas=True)).to_batches()
 
 
 def _parts(batches: Iterable[Any]) -> Iterator[tuple[int, Any]]:
