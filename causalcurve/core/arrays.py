@@ -1,5 +1,6 @@
 """Array types and linear algebra."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,29 @@ def at_most_two_values(values: Array) -> Any:
     found = at_extremes(columns[:16])
     found[found] = at_extremes(columns[:, found])
     return found.reshape(values.shape[1:])
+
+
+def bin_numbers(values: Array, edges: Array) -> Array:
+    """How many edges are at most each value. With so few, counting is several times faster than a binary search."""
+    return np.add.reduce((values >= edges[:, None]).view(np.uint8), dtype=np.min_scalar_type(len(edges))).astype(
+        np.intp
+    )
+
+
+def runs(ordered: Array) -> list[tuple[int, slice]]:
+    """Each of some sorted whole numbers that occurs, and where."""
+    starts = ordered.searchsorted(np.arange(int(ordered[-1]) + 2 if len(ordered) else 0)).tolist()
+    return [(number, slice(*ends)) for number, ends in enumerate(pairwise(starts)) if ends[0] < ends[1]]
+
+
+def small_argsort(numbers: Array) -> Array:
+    """Stable, and linear in the rows, for whole numbers below 65,536."""
+    return numbers.astype(np.uint16).argsort(kind="stable")
+
+
+def take_rows(matrix: Array, rows: Array) -> Array:
+    """In the matrix's own layout, which indexing would lose."""
+    return matrix.take(rows, axis=0) if matrix.flags.c_contiguous else np.array([one[rows] for one in matrix.T]).T
 
 
 def independent_columns(gram: Array) -> Array:

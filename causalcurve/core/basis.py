@@ -3,8 +3,11 @@
 import numpy as np
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.chunks import add_up
 from causalcurve.core.distribution import Distribution
-from causalcurve.core.splines import NaturalSpline
+from causalcurve.core.splines import CUBIC, NaturalSpline
+
+SUMMED_VALUES = 2**14  # at a time, so that their powers stay in the cache
 
 
 class SplineBasis:
@@ -14,12 +17,12 @@ class SplineBasis:
         self, values: Distribution, knots: int, mass_points: Array | None = None, crowding: float | None = None
     ) -> None:
         self.mass_points = np.empty(0) if mass_points is None else mass_points
-        rest = values.without(self.mass_points)
-        self.spline = spline = NaturalSpline(rest.spaced_knots(knots), self.mass_points)
-        self._gram = spline.gram(values.mass / values.mass.sum() @ spline.powers(values.values))
+        spline, self._gram, self.skewed = _spline(values, knots, self.mass_points)
+        self.spline = spline
         line = (np.r_[spline.knots, self.mass_points] - spline.knots[0]) / np.ptp(spline.knots)
-        hinges = spline.hinges((3 if rest.skewed else 1) if crowding is None else crowding)
+        hinges = spline.hinges((3 if self.skewed else 1) if crowding is None else crowding)
         self._coefficients, sizes = self._orthonormal(line, hinges, len(values.values))
+        self._loadings = spline.loadings @ self._coefficients
         self.size, self.free = self._coefficients.shape[1], 1 + len(self.mass_points)
         # How wiggly each function is: 1 for the line and the jumps, then its rank, or more where uneven knots make it
         # steep. A bend's size falls as the fourth power of that.
@@ -27,7 +30,16 @@ class SplineBasis:
         self.roughness = np.r_[np.ones(self.free), np.maximum(2 + np.arange(len(sizes)), steepness * (steepness > 3))]
 
     def __call__(self, values: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
-        return self.spline.powers(values, deriv, continuous=continuous) @ (self.spline.loadings @ self._coefficients)
+        return self.spline.powers(values, deriv, continuous=continuous, count=CUBIC) @ self._loadings
+
+    def sums(self, values: Array, coefficients: Array) -> Array:
+        """Of the first so many functions, for each column of coefficients."""
+        return self.spline.powers(values, count=CUBIC) @ (self._loadings[:, : len(coefficients)] @ coefficients)
+
+    @property
+    def cubics(self) -> Array:
+        """By piece, power and function."""
+        return self.spline.cubics @ self._coefficients
 
     def on_ranks(self, values: Distribution) -> Array:
         """The coefficients, a column each, of a basis that is built alike on the values' ranks."""
@@ -46,3 +58,14 @@ class SplineBasis:
         variance, rotation = np.linalg.eigh(hinges.T @ gram @ hinges)
         kept = np.flatnonzero(variance > 1e-11 * variance[-1])[::-1][: most - free.shape[1]]
         return np.column_stack([free[:, 1:], hinges @ rotation[:, kept] / np.sqrt(variance[kept])]), variance[kept]
+
+
+def _spline(values: Distribution, knots: int, mass_points: Array) -> tuple[NaturalSpline, Array, bool]:
+    """With its Gram matrix, and whether the values are skewed. A dose has many bases, which share this one pass."""
+    if (key := (knots, mass_points.tobytes())) not in values.splines:
+        rest = values.without(mass_points)
+        spline = NaturalSpline(rest.spaced_knots(knots), mass_points)
+        parts = (slice(start, start + SUMMED_VALUES) for start in range(0, len(values.values), SUMMED_VALUES))
+        sums = add_up(values.mass[part] @ spline.powers(values.values[part]) for part in parts)
+        values.splines[key] = spline, spline.gram(sums / values.mass.sum()), rest.skewed
+    return values.splines[key]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,7 +42,12 @@ class Distribution:
     def few(self) -> bool:
         return len(self.values) <= FEW_VALUES
 
-    @property
+    @cached_property
+    def splines(self) -> dict[Any, Any]:
+        """Those that were built on it."""
+        return {}
+
+    @cached_property
     def skewed(self) -> bool:
         low, middle, high = self.quantile([0.1, 0.5, 0.9])
         return abs(high + low - 2 * middle) > SKEWED * (high - low) and not self.few
@@ -76,6 +82,10 @@ class Distribution:
             return self.values
         capped = Distribution(self.values, np.minimum(self.mass, self.mass.sum() / len(shares)))
         return np.unique(capped.quantile(shares))
+
+    def among(self, given: Array) -> Array:
+        """Those that are among the values."""
+        return given[self.values.take(self.values.searchsorted(given), mode="clip") == given]
 
     def without(self, mass_points: Array) -> "Distribution":
         return self.where(~np.isin(self.values, mass_points)) if len(mass_points) else self

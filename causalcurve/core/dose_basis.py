@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from causalcurve.core.arrays import Array
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.distribution import Distribution
+from causalcurve.core.splines import CUBIC
 
 SMOOTHER = 1.7  # rates of decay in the prior of a curve whose breaks have terms of their own, over the usual ones
 BESIDE = np.array([-0.2, -0.05, 0.05, 0.2])  # nodes round a break, in gaps between knots
@@ -53,7 +55,7 @@ class DoseBasis:
         # From this basis to the one that products use. A skewed dose's line would carry an interaction that was
         # fitted where rows crowd far out into the tail, so that basis is built on ranks instead.
         self.crossing = np.eye(self.size)
-        if doses.without(mass_points).skewed:
+        if spline.skewed:
             self.crossing[: self.smooth, : self.smooth] = spline.on_ranks(doses)
 
         share = doses.mass / doses.mass.sum()
@@ -73,11 +75,30 @@ class DoseBasis:
     def __call__(self, at: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         """The functions, or their slopes. A mass point or a heap has none, and takes that of the curve beside it."""
         smooth = self._spline(at, deriv, continuous=continuous)
-        if not self.kinds:
-            return smooth
+        return np.column_stack([smooth, self._local(at, deriv, continuous)]) if self.kinds else smooth
+
+    def sums(self, at: Array, coefficients: Array) -> Array:
+        """Of the first so many functions, for each column of coefficients."""
+        sums, local = self._spline.sums(at, coefficients[: self.smooth]), coefficients[self.smooth :]
+        return sums + self._local(at)[:, : len(local)] @ local if local.any() else sums
+
+    def piecewise(self, at: Array) -> tuple[Array, Array]:
+        """Each dose's piece, and a few functions which, times that one of `pieces`, give `with_constant`."""
+        piece, powers = self._spline.spline.local(at)
+        return piece, np.column_stack([powers, self._local(at)]) if self.kinds else powers
+
+    @cached_property
+    def pieces(self) -> Array:
+        cubics, local = self._spline.cubics, len(self.kinds)
+        pieces = np.zeros((len(cubics), CUBIC + local, 1 + self.size))
+        pieces[:, 0, 0], pieces[:, :CUBIC, 1 : 1 + self.smooth] = 1, cubics
+        pieces[:, CUBIC:, 1 + self.smooth :] = np.eye(local)
+        return pieces
+
+    def _local(self, at: Array, deriv: int = 0, continuous: bool = False) -> Array:
         on_heaps = (at[:, None] == self.heaps) * float(not (deriv or continuous))
         local = np.column_stack([on_heaps, *(one(at, deriv) for one in self.breaks)])
-        return np.column_stack([smooth, (local - (1 - deriv) * self._centre) / self._sd])
+        return (local - (1 - deriv) * self._centre) / self._sd
 
     def with_constant(self, at: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         return np.column_stack([np.full(len(at), 1.0 - deriv), self(at, deriv, continuous=continuous)])

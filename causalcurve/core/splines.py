@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, bin_numbers
 
 MOST_KNOTS = 40  # which the rule reaches at 50,000 rows; tensor products grow with its square
+CUBIC = 4  # powers
 POWERS = 7  # enough for the product of two cubics
-_PRODUCT_POWER = np.add.outer(np.arange(4), np.arange(4))
+_PRODUCT_POWER = np.add.outer(np.arange(CUBIC), np.arange(CUBIC))
 
 
 def knot_count(rows: int) -> int:
@@ -21,8 +22,6 @@ class NaturalSpline:
     """Coefficients are the curve's values at the knots, then at the piles: doses with a level of their own."""
 
     def __init__(self, knots: Array, mass_points: Array | None = None) -> None:
-        from scipy.interpolate import CubicSpline
-
         self.knots = knots
         self.mass_points = np.empty(0) if mass_points is None else mass_points
         self.size = len(knots) + len(self.mass_points)
@@ -30,46 +29,48 @@ class NaturalSpline:
         self._starts = np.r_[knots[0], knots, self.mass_points]
         self._widths = np.r_[span, np.diff(knots), span, np.ones(len(self.mass_points))]
 
-        unit_knots = (knots - knots[0]) / span
-        cardinal = CubicSpline(unit_knots, np.eye(len(knots), self.size), bc_type="natural")
         pieces = np.zeros((len(self._starts), POWERS, self.size))
-        stretch = np.diff(unit_knots)[:, None] ** np.arange(4)
-        pieces[1 : len(knots), :4] = cardinal.c[::-1].swapaxes(0, 1) * stretch[..., None]
-        pieces[[0, len(knots)], :2] = np.stack([cardinal([0, 1]), cardinal([0, 1], 1)], axis=1)
+        pieces[: len(knots) + 1, :CUBIC, : len(knots)] = _cardinal_pieces(np.diff(knots) / span)
         pieces[len(knots) + 1 :, 0] = np.eye(self.size)[len(knots) :]
-        self._pieces = pieces
+        self.cubics = pieces[:, :CUBIC]
         self.loadings = pieces.reshape(-1, self.size)
 
-    def powers(self, dose: Array, deriv: int = 0, *, continuous: bool = False) -> Any:
-        """Sparse powers of each dose within its piece, or their derivatives. Times `loadings`, they are the basis."""
-        piece = np.searchsorted(self.knots, dose, side="right")
+    def local(
+        self, dose: Array, deriv: int = 0, *, continuous: bool = False, count: int = CUBIC
+    ) -> tuple[Array, Array]:
+        """Each dose's piece, and the first `count` powers of its place in that piece, or their derivatives."""
+        piece = bin_numbers(dose, self.knots)
         if not (continuous or deriv):
             for number, mass_point in enumerate(self.mass_points):
                 piece[dose == mass_point] = len(self.knots) + 1 + number
-        width = self._widths[piece]
-        offset, values = (dose - self._starts[piece]) / width, np.ones((len(dose), POWERS))
-        for power in range(1, POWERS):  # several times faster than np.vander
+        width = self._widths.take(piece)
+        offset, values = (dose - self._starts.take(piece)) / width, np.ones((len(dose), count))
+        for power in range(1, count):  # several times faster than np.vander
             np.multiply(values[:, power - 1], offset, out=values[:, power])
         if deriv:
-            values = np.roll(values, 1, axis=1) * np.arange(POWERS) / width[:, None]
-        columns = np.arange(len(self.loadings), dtype=np.int32).reshape(-1, POWERS).take(piece, axis=0)
-        starts = np.arange(0, values.size + 1, POWERS, dtype=np.int32)
+            values = np.roll(values, 1, axis=1) * np.arange(count) / width[:, None]
+        return piece, values
+
+    def powers(self, dose: Array, deriv: int = 0, *, continuous: bool = False, count: int = POWERS) -> Any:
+        """The `local` powers as a sparse matrix. Times `loadings`, they are the basis."""
+        piece, values = self.local(dose, deriv, continuous=continuous, count=count)
+        columns = np.arange(len(self.loadings), dtype=np.int32).reshape(-1, POWERS)[:, :count].take(piece, axis=0)
+        starts = np.arange(0, values.size + 1, count, dtype=np.int32)
         return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(dose), len(self.loadings)))
 
     def __call__(self, dose: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         """The basis, or its slope. A mass point has no slope, so it takes that of the curve beside it."""
-        return self.powers(dose, deriv, continuous=continuous) @ self.loadings
+        return self.powers(dose, deriv, continuous=continuous, count=CUBIC) @ self.loadings
 
     def gram(self, power_sums: Array) -> Array:
         """The weighted cross-product of the basis, from `weights @ powers`."""
-        cubics = self._pieces[:, :4]
+        cubics = self.cubics
         moments = power_sums.reshape(*power_sums.shape[:-1], -1, POWERS)[..., _PRODUCT_POWER]
         return cubics.reshape(-1, self.size).T @ (moments @ cubics).reshape(*power_sums.shape[:-1], -1, self.size)
 
     def quadratic_form(self, matrix: Array) -> Array:
         """The vector that `powers` turns into z'(matrix)z for each row's basis z."""
-        cubics = self._pieces[:, :4]
-        blocks = cubics @ matrix @ cubics.swapaxes(1, 2)
+        blocks = self.cubics @ matrix @ self.cubics.mT
         return (blocks.reshape(-1, 16) @ np.eye(POWERS)[_PRODUCT_POWER.ravel()]).ravel()
 
     def hinges(self, crowding: float) -> Array:
@@ -82,3 +83,19 @@ class NaturalSpline:
         outward = np.where(np.arange(1, len(knots) - 1) < len(knots) / 2, -1, 1)
         hinges = np.maximum(outward * (knots[:, None] - knots[1:-1]), 0)
         return np.pad(hinges * (knots[2:] - knots[:-2]) ** ((1 - crowding) / 2), ((0, len(self.mass_points)), (0, 0)))
+
+
+def _cardinal_pieces(gaps: Array) -> Array:
+    """By piece, power and knot: the splines that are 1 at one knot and 0 at the others. The outer pieces are lines."""
+    values, gap = np.eye(len(gaps) + 1), gaps[:, None]
+    rises, curvature = np.diff(values, axis=0), np.zeros_like(values)
+    continuity = np.diag(2 * (gaps[:-1] + gaps[1:]))
+    np.fill_diagonal(continuity[1:], gaps[1:-1])
+    np.fill_diagonal(continuity[:, 1:], gaps[1:-1])
+    curvature[1:-1] = np.linalg.solve(continuity, 6 * np.diff(rises / gap, axis=0))
+    square, cube = curvature[:-1] * gap**2 / 2, np.diff(curvature, axis=0) * gap**2 / 6
+    pieces = np.zeros((len(gaps) + 2, CUBIC, len(values)))
+    pieces[1:-1] = np.stack([values[:-1], rises - square - cube, square, cube], axis=1)
+    pieces[0, :2] = values[0], pieces[1, 1] / gaps[0]
+    pieces[-1, :2] = values[-1], np.arange(CUBIC) @ pieces[-2] / gaps[-1]
+    return pieces

@@ -13,7 +13,7 @@ import numpy as np
 
 from causalcurve.core.process import Shared
 
-FEWEST_SHARED_PARTS = 16  # fewer do not repay starting the threads
+FEWEST_SHARED_PARTS = 4  # fewer do not repay starting the threads
 KEPT_BYTES = 2**25 - 2**16  # just under the most that glibc will keep
 SMALL_ROWS = 20_000  # below which BLAS is faster on one thread
 

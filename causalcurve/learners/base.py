@@ -7,8 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, small_argsort, take_rows
 from causalcurve.core.chunks import Chunks
+from causalcurve.core.distribution import Distribution
 from causalcurve.core.dose_basis import DoseBasis
 from causalcurve.core.family import Family
 from causalcurve.core.scale import Scale
@@ -32,13 +33,14 @@ class Training:
     seed: int = 0
     mass_points: Array = field(default_factory=lambda: np.empty(0))
     heaps: Array = field(default_factory=lambda: np.empty(0))  # doses that may have a level of their own
+    whole: "WholeSample | None" = None  # of which these rows are all or a random part
 
     def __len__(self) -> int:
         return len(self.target)
 
     def __getitem__(self, index: Array) -> "Training":
         names = ("covariates", "target", "weight", "unit", "fold", *(() if self.dose is None else ("dose",)))
-        subset = replace(self, **{name: getattr(self, name)[index] for name in names})
+        subset = replace(self, whole=None, **{name: getattr(self, name)[index] for name in names})
         fold = np.unique(subset.fold, return_inverse=True)[1]
         return replace(subset, weight=subset.weight / subset.weight.mean(), fold=fold)
 
@@ -53,16 +55,51 @@ class Training:
 
     def scale(self, values: Array) -> Scale:
         """A constant column gets an infinite sd, which standardises it to zero."""
-        scale = Scale.from_chunks(Chunks([(values, self.weight)]))
-        return Scale(scale.centre, np.where(scale.sd > 1e-13 * np.abs(scale.centre), scale.sd, np.inf))
+        return _without_constants(Scale.from_chunks(Chunks([(values, self.weight)])))
+
+    def by_fold(self) -> "Training":
+        """Sorted, so that each fold is a slice."""
+        order = small_argsort(self.fold)
+        names = ("target", "weight", "unit", "fold", *(() if self.dose is None else ("dose",)))
+        vectors = {name: getattr(self, name)[order] for name in names}
+        return replace(self, covariates=take_rows(self.covariates, order), **vectors)
 
     def of_dose(self, target: Array) -> "Training":
         """The regression of a function of the dose on the covariates."""
-        return replace(self, dose=None, target=target, family=Family())
+        return replace(self, dose=None, target=target, family=Family(), whole=None)
 
     def at_most(self, rows: int) -> "Training":
         """A random subsample, where there are more rows than a learner can use."""
         return self if len(self) <= rows else self[is_drawn(np.arange(len(self)), rows / len(self))]
+
+
+@dataclass(frozen=True, eq=False)
+class WholeSample:
+    """For a learner that searches on some rows, and then sums over all."""
+
+    chunks: Chunks[Training]
+    size: int
+    clusters: int  # none, where rows are independent
+    folds: int
+    covariate_scale: Scale
+    doses: Distribution | None
+
+    @classmethod
+    def from_training(cls, training: Training) -> "WholeSample":
+        doses = None if training.dose is None else Distribution.from_values(training.dose, training.weight)
+        counts = np.bincount(training.unit)
+        clusters = len(counts) * int(counts.max() > 1)
+        return cls(
+            Chunks([training]), len(training), clusters, training.folds, training.scale(training.covariates), doses
+        )
+
+    @property
+    def scale(self) -> Scale:
+        return _without_constants(self.covariate_scale)
+
+
+def _without_constants(scale: Scale) -> Scale:
+    return Scale(scale.centre, np.where(scale.sd > 1e-13 * np.abs(scale.centre), scale.sd, np.inf))
 
 
 class Model(ABC):
@@ -74,6 +111,10 @@ class Model(ABC):
 
     def whole(self) -> "Model | None":
         """The fit to all rows, where one that left out a fold came with it."""
+        return None
+
+    def held_out(self, fold: Array) -> "Model | None":
+        """Where every fold's fit came with it: one model for rows of these folds, which are sorted."""
         return None
 
     @property
@@ -100,10 +141,14 @@ class Model(ABC):
         """Each row's prediction at each dose."""
         return np.column_stack([self.predict(np.full(len(covariates), dose), covariates) for dose in at])
 
+    def projected(self, covariates: Array, at: Array, projection: Array) -> Array:
+        """The `curves` times a matrix."""
+        return self.curves(covariates, at) @ projection
+
 
 class Learner(Options, ABC):
     many_targets = False  # whether one fit can take a target with several columns
-    most_rows: ClassVar[int | None] = None  # that it gains from, where more would only cost time
+    most_rows: ClassVar[int | None] = None  # that it needs in memory
 
     @abstractmethod
     def fit(self, training: Training) -> Model: ...

@@ -126,10 +126,9 @@ class DoublyRobust(Method, name="doubly_robust"):
 
     def fit_nuisance(self, sample: Sample, run: Run) -> tuple["Nuisance", Chunks[ScoredBlock]]:
         crossfitting, learner = CrossFitting.deal(sample, self.folds, run.seed), as_learner(self.learner)
-        training = replace(sample, rows=sample.collect(learner.most_rows))  # read once, for both models
-        outcome = crossfitting.fit_outcome(training, learner, run.progress)
-        dose = ExpectedDose.fit(training, Stack(), crossfitting)
-        outcome, dose, audit = audited(training, crossfitting.folds, outcome, dose)
+        outcome = crossfitting.fit_outcome(sample, learner, run.progress)
+        dose = ExpectedDose.fit(sample, Stack(), crossfitting)
+        outcome, dose, audit = audited(sample, crossfitting.folds, outcome, dose)
         scores = BalancingScores(sample, outcome, dose)
         blocks = scores.blocks(sample)
         return Nuisance(outcome, dose, audit, scores, fit_riesz(sample, scores, blocks)), blocks

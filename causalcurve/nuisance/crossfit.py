@@ -6,12 +6,13 @@ from functools import reduce
 
 import numpy as np
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, runs, small_argsort
+from causalcurve.core.family import Family
 from causalcurve.core.keyed import Folds
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
-from causalcurve.learners.base import Learner, Model, Training
+from causalcurve.learners.base import Learner, Model, Training, WholeSample
 from causalcurve.progress import progress_bar
 from causalcurve.regression.neighbours import Pattern
 
@@ -34,12 +35,21 @@ class CrossFitting:
             return cls(Folds(count, seed, np.arange(units) * count // units), held_out)
         return cls(sample.folds(count, seed), held_out)
 
-    def training(self, sample: Sample, learner: Learner) -> Training:
-        """Of the outcome."""
+    def training(self, sample: Sample, learner: Learner, of_dose: Callable[[Rows], Array] | None = None) -> Training:
+        """Of the outcome; or else of a function of the dose, on the covariates alone."""
+        folds, family, treatment = self.folds, Family() if of_dose else sample.family, sample.treatment
+
+        def read(rows: Rows) -> Training:
+            dose, target = (None, of_dose(rows)) if of_dose else (rows.dose, rows.outcome)
+            columns = dose, rows.covariates.dense(), target, rows.weight, rows.unit, folds[rows.unit]
+            return Training(*columns, family, folds.seed)
+
+        sizes = len(sample), sample.units * sample.clustered, folds.count
+        doses = None if of_dose else treatment.reference
+        whole = WholeSample(sample.chunks.map(read), *sizes, sample.covariate_scale, doses)
         rows = sample.collect(learner.most_rows)
-        columns = rows.dose, rows.covariates.dense(), rows.outcome, rows.weight, rows.unit
-        levels = sample.treatment.mass_points, sample.treatment.heaps(rows.dose)
-        return Training(*columns, self.folds[rows.unit], sample.family, self.folds.seed, *levels)
+        heaps = np.empty(0) if of_dose else treatment.heaps(rows.dose)
+        return replace(read(rows), mass_points=treatment.mass_points, heaps=heaps, whole=whole)
 
     def fit(self, learner: Learner, training: Training, progress: bool = False) -> "CrossFit":
         if not self.held_out:
@@ -80,6 +90,9 @@ class CrossFit:
     def curves(self, rows: Rows, at: Array, deriv: int = 0) -> Array:
         return self.each(rows, lambda model, part: model.curves(part.covariates.dense(), at, deriv))
 
+    def projected(self, rows: Rows, at: Array, projection: Array) -> Array:
+        return self.each(rows, lambda model, part: model.projected(part.covariates.dense(), at, projection))
+
     def average(self, covariates: Array, at: Array) -> Array:
         return self.of_new_rows(lambda model: model.curves(covariates, at))
 
@@ -88,11 +101,17 @@ class CrossFit:
         return read(whole) if whole else reduce(np.add, map(read, self.models)) / len(self.models)
 
     def each(self, rows: Rows, read: Callable[[Model, Rows], Array]) -> Array:
-        held_out = self.crossfitting.held_out
-        fold = self.crossfitting.folds[rows.unit] if held_out else np.zeros(len(rows), dtype=int)
-        parts = [read(self.models[number], rows[fold == number] if held_out else rows) for number in np.unique(fold)]
-        values = np.empty((len(rows), *parts[0].shape[1:]))
-        values[np.argsort(fold, kind="stable")] = np.concatenate(parts)
+        if self.crossfitting.held_out:
+            fold = self.crossfitting.folds[rows.unit]
+            order = small_argsort(fold)
+            fold, rows = fold[order], rows[order]
+            joint = self.models[0].held_out(fold)
+            parts = [(joint, rows)] if joint else [(self.models[number], rows[own]) for number, own in runs(fold)]
+            found = [read(*part) for part in parts]
+            values = np.empty((len(rows), *found[0].shape[1:]))
+            values[order] = found[0] if joint else np.concatenate(found)
+        else:
+            values = read(self.models[0], rows)
         if not np.isfinite(values).all():
             raise CausalCurveError("The learner predicted values that are not finite. Try another learner.")
         return values

@@ -78,12 +78,12 @@ class ExpectedDose(DoseModel):
         return np.maximum(scale, LEAST_SCALE * self.typical_spread) + 1e-12
 
     def _of_spread(self, sample: Sample) -> Training:
-        fit = self.regression
-        sample = replace(sample, rows=sample.collect(fit.learner.most_rows))
-        training = _of_dose(sample, fit.learner, fit.crossfitting)
-        return training.of_dose(np.abs(training.target - sample.chunks.stack(self.location)))
+        fit, transform = self.regression, self.transform
+        return fit.crossfitting.training(
+            sample, fit.learner, lambda rows: np.abs(transform(rows.dose) - fit.predict(rows, with_dose=False))
+        )
 
 
 def _of_dose(sample: Sample, learner: Learner, crossfitting: CrossFitting) -> Training:
-    training = crossfitting.training(sample, learner)
-    return training.of_dose(sample.treatment.symmetrising(np.asarray(training.dose)))
+    transform = sample.treatment.symmetrising
+    return crossfitting.training(sample, learner, lambda rows: transform(rows.dose))

@@ -13,9 +13,10 @@ from causalcurve.data.sample import Sample
 from causalcurve.nuisance.crossfit import CrossFit
 from causalcurve.nuisance.dose_model import Normal
 from causalcurve.nuisance.learned_dose import ExpectedDose
+from causalcurve.regression.glm import Features
 from causalcurve.regression.tensor import TensorBasis, TensorBlock
 
-SCORE_ROWS = 50_000  # enough to fix the scores' scales and knots
+SCORE_ROWS = 10_000  # enough to fix the scores' scales and knots
 MANY_COVARIATES = 0.05  # a row
 MOST_RIDGED = 2_000  # covariates, where they are over half the rows; the ridge is cubic in them
 MARGIN = 0.05  # of the way from a bound of the outcome to its mean: predictions nearer the bound are not trusted
@@ -48,7 +49,7 @@ class BalancingScores:
 
         rows, curves, dose_scores = self._predict(sample.collect(SCORE_ROWS))
         self._no_rows = rows[np.arange(0)]
-        curves = self._link(curves @ self.dose.at_nodes.T)[0] @ self.dose.projection
+        curves = self._linked(curves)[0]
         shapes = curves[:, 1:] - np.average(curves[:, 1:], axis=0, weights=rows.weight)
         self._direction = np.linalg.eigh(weighted_gram(shapes, rows.weight))[1][:, -1]
         self.basis = TensorBasis(self.dose, self._scores(dose_scores, curves), rows.weight)
@@ -59,13 +60,13 @@ class BalancingScores:
 
     def blocks(self, sample: Sample) -> Chunks[ScoredBlock]:
         predicted = sample.chunks.map(self._predict, cells=len(sample) * self.dose.size)
-        return predicted.map(self._block, cells=len(sample) * len(self.basis.cells[0]))
+        return predicted.map(self._block, cells=len(sample) * (self.basis.width + self.dose.size))
 
     def block(self, rows: Rows) -> ScoredBlock:
         return self._block(self._predict(rows))
 
     def _predict(self, rows: Rows) -> Predicted:
-        curves = self._outcome.curves(rows, self.dose.nodes) @ self.dose.projection
+        curves = self._outcome.projected(rows, self.dose.nodes, self.dose.projection)
         if (
             self._least_squares
         ):  # beside a score that has seen the row's dose, one that has not would give that dose away
@@ -95,12 +96,18 @@ class BalancingScores:
         )
 
     def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:
-        linked, gradients = self._link(curves @ self.dose.at_nodes.T)
-        linked = linked @ self.dose.projection
+        linked, gradients = self._linked(curves)
         basis, none = self.basis.score_basis(self._scores(expected_dose, linked)), np.empty(0)
         return ScoredBlock(
-            self._no_rows, none, basis, none, node_gradients=gradients, curves=curves, linked_curves=linked
+            self._no_rows, none, basis, Features(none), node_gradients=gradients, curves=curves, linked_curves=linked
         )
+
+    def _linked(self, curves: Array) -> tuple[Array, Array | float]:
+        """The curves on the scale of the link, and its gradient at the nodes."""
+        if self.family.linear:
+            return curves - self._outcome_scale.centre * np.eye(curves.shape[1])[0], 1
+        linked, gradients = self._link(curves @ self.dose.at_nodes.T)
+        return linked @ self.dose.projection, gradients
 
     def _link(self, means: Array) -> tuple[Array, Array | float]:
         """The link of the means and its gradient, scaled so that both are neutral near the outcome's own mean."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.special import expit, logsumexp
+from scipy.special import logsumexp
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.distribution import Distribution
@@ -27,6 +27,7 @@ BINS = 128  # of the rows; as many again are spent round a break once it is foun
 EDGE = 0.02  # of the rows. A break nearer an end could not be told from a few outliers.
 CLUMPED = 5  # times the usual density of doses. Inside such a clump, a break would follow tiny variation.
 MOST_BREAKS = 24  # each is a search
+COARSE, UNLIKELY = 10, 1e-3  # a first look, at every so many places, rules out each smoothness with less chance
 DRAWS = 48  # from a break's posterior
 
 
@@ -38,8 +39,8 @@ def unlisted(basis: DoseBasis | None) -> Counter[str]:
 def find_breaks(basis: DoseBasis, dose: Array, response: Array, weight: Array, noise: float) -> list[Break]:
     """`response` is net of all but the dose's own curve, and has variance `noise / weight`."""
     kept = np.flatnonzero(~np.isin(dose, basis.mass_points))
-    order = kept[np.argsort(dose[kept], kind="stable")]
-    if len(order) * EDGE < 2 or len(np.unique(dose[order])) < 6:
+    order = kept[np.argsort(dose[kept])]
+    if len(order) * EDGE < 2 or np.count_nonzero(np.diff(dose[order])) < 5:
         return []
     rows, breaks = _Rows(dose[order], response[order], weight[order] / noise), list[Break]()
     starts, log_odds = rows.starts(0, len(order)), [0.0]
@@ -87,7 +88,8 @@ class _Posterior:
     widths: Array
     chances: Array
     heights: Array
-    taken_up: Array  # by the spline, of each candidate: its coefficients
+    cross: Array  # of each candidate with the spline's functions
+    smoothness: Array  # the chance of each
 
     def draws(self) -> Array:
         return np.cumsum(self.chances).searchsorted((np.arange(DRAWS) + 0.5) / DRAWS)
@@ -140,29 +142,36 @@ class _Scan:
         sharp = widths[:, None] == 0
         widths = np.where(sharp, 1e-15 * span, widths[:, None])
         distance = (at - places[:, None]) / widths
+        tail = np.exp(-np.minimum(np.abs(distance), 40))  # several times faster than logaddexp and expit
         if kind == "kink" and not deriv:
-            return np.logaddexp(0, distance) * widths / span
-        step = expit(distance)
+            return (np.maximum(distance, 0) + np.log(1 + tail)) * widths / span
+        step = np.where(distance > 0, 1, tail) / (1 + tail)
         if kind == "kink":
             return step / span
         return ~sharp * step * (1 - step) / widths if deriv else step
 
-    def posterior(self, kind: str, roundings: Array) -> _Posterior:
-        places = np.repeat(self._places, len(roundings))
+    def posterior(self, kind: str, roundings: Array, every: int = 1, likely: Array | slice = slice(None)) -> _Posterior:
+        """Over `every` so many places, and under the `likely` ones of the smoothnesses."""
+        places, shares, spans = (
+            np.repeat(self._places[::every], len(roundings)),
+            self._shares[::every],
+            self._spans[::every],
+        )
         if not len(places):
-            return _Posterior(kind, -np.inf, *[places] * 5)
-        below, above = (np.clip(self._shares[:, None] + side * roundings, EDGE, 1 - EDGE) for side in (-1, 1))
+            return _Posterior(kind, -np.inf, *[places] * 6)
+        below, above = (np.clip(shares[:, None] + side * roundings, EDGE, 1 - EDGE) for side in (-1, 1))
         widths = (self._doses.quantile(above) - self._doses.quantile(below)).ravel() / 4
         shapes = self._shapes(kind, self._dose, places, widths)
         cross = (shapes * self._weight) @ self._design
-        taken_up = cross @ self._covariances  # axes from here: height, smoothness, candidate
-        precision = np.maximum(shapes**2 @ self._weight - np.vecdot(taken_up, cross), 0)
-        score = shapes @ (self._weight * self._response) - self._coefficients @ cross.T
+        # Axes from here: height, smoothness, candidate.
+        taken_up = np.array([np.vecdot(cross @ covariance, cross) for covariance in self._covariances[likely]])
+        precision = np.maximum(shapes**2 @ self._weight - taken_up, 0)
+        score = shapes @ (self._weight * self._response) - self._coefficients[likely] @ cross.T
         variance = (self._scale * HEIGHTS)[:, None, None] ** 2 + 1e-300
         gain = variance / (1 + variance * precision)
         # Half of the prior is on a break that is perfectly sharp.
-        prior = np.outer(self._spans / self._spans.sum(), np.where(roundings, 0.5 / (len(roundings) - 1), 0.5)).ravel()
-        logs = (np.log(gain / variance) + gain * score**2) / 2 + self._evidence[:, None]
+        prior = np.outer(spans / spans.sum(), np.where(roundings, 0.5 / (len(roundings) - 1), 0.5)).ravel()
+        logs = (np.log(gain / variance) + gain * score**2) / 2 + self._evidence[likely, None]
         joint = np.exp(np.maximum(logs - logs.max(), -200)) * prior
         chances, total = joint.sum(axis=(0, 1)), joint.sum()
         return _Posterior(
@@ -172,12 +181,16 @@ class _Scan:
             widths,
             chances / total,
             (joint * gain * score).sum(axis=(0, 1)) / chances,
-            np.tensordot(joint.sum(axis=(0, 2)) / total, taken_up, 1),
+            cross,
+            joint.sum(axis=(0, 2)) / total,
         )
 
     def averaged(self, kind: str) -> Break:
-        found, doses = self.posterior(kind, ROUNDINGS), self._doses
+        first_looks = self.posterior(kind, SHARP), self.posterior(kind, ROUNDINGS, every=COARSE)
+        likely = sum(look.smoothness for look in first_looks) > UNLIKELY
+        found, doses = self.posterior(kind, ROUNDINGS, likely=likely), self._doses
         drawn = found.draws()
+        taken_up = found.cross[drawn] @ np.tensordot(found.smoothness, self._covariances[likely], 1)
         places, widths, heights = found.places[drawn], found.widths[drawn], found.heights[drawn]
         reach = np.clip([(places - 8 * widths).min(), (places + 8 * widths).max()], doses.low, doses.high)
         sides = places[:, None] + 1e-9 * (doses.high - doses.low) * np.array([-1, 1])
@@ -185,7 +198,7 @@ class _Scan:
             np.r_[doses.low, self._dose, doses.high, np.linspace(reach[0], reach[1], 4 * BINS), sides.ravel()]
         )
         shapes = np.array([self._shapes(kind, nodes, places, widths, deriv) for deriv in (0, 1)])
-        rivals = shapes - found.taken_up[drawn] @ np.array([self._functions(nodes, deriv).T for deriv in (0, 1)])
+        rivals = shapes - taken_up @ np.array([self._functions(nodes, deriv).T for deriv in (0, 1)])
         rivals *= heights[:, None] / np.abs(heights).mean()
         doubt = (rivals - rivals.mean(axis=1, keepdims=True)) / np.sqrt(DRAWS)
         return Break(kind, float(places[DRAWS // 2]), nodes, shapes.mean(axis=1), doubt)

@@ -18,6 +18,7 @@ from causalcurve.core.threads import one_thread
 _SIZES = np.geomspace(1, 1e8, 17)
 _DECAYS = np.array([2.0, 4, 7, 11])  # from the roughness of a kink to that of a very smooth curve
 SIZE, DECAY = np.r_[0, np.repeat(_SIZES, len(_DECAYS))], np.r_[0, np.tile(_DECAYS, len(_SIZES))]
+_DECAY_NUMBER = _DECAYS.searchsorted(DECAY)
 SLAB = np.r_[0, np.repeat(_SIZES**-0.1, len(_DECAYS))]  # nearly even in the log of the size
 SLAB = SLAB / SLAB.sum()
 MODEST = slice(1, 1 + 8 * len(_DECAYS))  # the sizes that screening considers
@@ -44,14 +45,27 @@ def starting_variance(roughness: Array, kind: str) -> Array:
     return np.full(len(roughness), FREE) if kind == "free" else 100 * roughness**-2.0
 
 
-def log_bayes_factors(
-    precision: Array, score: Array, roughness: Array, choices: slice = slice(None)
-) -> tuple[Array, Array]:
+def log_bayes_factors(precision: Array, score: Array, roughness: Array) -> tuple[Array, Array]:
     """For each choice of prior (first axis) and feature: the log Bayes factor, and the share that is shrunk away."""
-    variance = SIZE[choices, None] * roughness ** -DECAY[choices, None]
-    variance = variance.reshape(len(variance), *(1,) * (score.ndim - 1), -1)
+    variance = SIZE[:, None] * (roughness ** -_DECAYS[:, None])[_DECAY_NUMBER]
     shrunk_away = 1 / (1 + variance * precision)
     return (np.log(shrunk_away) + variance * shrunk_away * score**2) / 2, shrunk_away
+
+
+def screened(statistics: Array, roughness: Array) -> Array:
+    """The log Bayes factor of each row's term, from a z statistic for each of its features."""
+    variance = SIZE[MODEST, None] * roughness ** -DECAY[MODEST, None]
+    return _log_mean_exp(((variance / (1 + variance)) @ statistics.T**2 - np.log1p(variance).sum(axis=1)[:, None]) / 2)
+
+
+def any_present(gains: Array) -> float:
+    """The log Bayes factor for some of these terms against none: one that is clear, or many that are faint."""
+    shares = np.geomspace(1 / (len(gains) + 1), 0.5, 5)[:, None]
+    return float(_log_mean_exp(np.logaddexp(np.log1p(-shares), np.log(shares) + gains).sum(axis=1)))
+
+
+def _log_mean_exp(logs: Array) -> Array:
+    return logs.max(axis=0) + np.log(np.exp(logs - logs.max(axis=0)).mean(axis=0))
 
 
 def posterior(precision: Array, variance: Array) -> Array:

@@ -4,9 +4,10 @@ Neighbours come from other folds, so that a row is never paired with itself or i
 they share a cell of a grid on the ranks; in more, they are the nearest. Either way the cost is linear in the rows.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,11 @@ LEVELS = 10  # halvings of a column's ranks
 FEWEST_ROWS = 3  # in a cell, on average
 EXAMINED, PAIRED = 40, 16  # columns that are considered alone, and in pairs
 NEAREST = 28  # fewer are noisy, and more are too far away
-BLOCK_ROWS = 2**11  # among which the nearest are sought
+BLOCK_ROWS, FEWEST_BLOCK_ROWS = 2**11, 2**7  # among which the nearest are sought; few dimensions need few
+DISTANCES = 2**23  # beyond which blocks shrink: the rows are then so dense that any in a small block are near
+APART = 1e15  # the distance between rows of one fold
+SCANNED_FOLDS = 5  # a scan pools the folds into so many, which costs a twentieth of z and halves the time
+SCANNED_CELLS = 2**16  # at a time, so that they stay in the cache
 
 Smoother = Callable[[Array], Array]  # from a value for each row to its mean over the row's neighbours
 
@@ -38,33 +43,45 @@ class Grids:
             _, index, counts = np.unique(covariates[:, column], return_inverse=True, return_counts=True)
             few = len(counts) <= 2**LEVELS and len(counts) * FEWEST_ROWS <= len(index)
             shares = np.arange(len(counts)) / len(counts) if few else (np.cumsum(counts) - counts / 2) / len(index)
-            self._ranks[column] = (shares * 2**LEVELS + 1e-9).astype(np.int32)[index]
+            self._ranks[column] = (shares * 2**LEVELS + 1e-9).astype(np.int16)[index]
             self._levels[column] = min(int(np.ceil(np.log2(len(counts)))), LEVELS)
-        self._most = min(int(np.log2(max(len(fold) / FEWEST_ROWS, 1))), LEVELS + 2)
+        most = min(int(np.log2(max(len(fold) / FEWEST_ROWS, 1))), LEVELS + 2)
         varied = [column for column in self._levels if self._levels[column]]
-        self._sets = [*((column,) for column in varied), *combinations(sorted(varied[:PAIRED]), 2)]
+        self._sets: dict[tuple[int, int], list[tuple[int, ...]]] = {}  # by their size and their finest level
+        for one in [*((column,) for column in varied), *combinations(sorted(varied[:PAIRED]), 2)]:
+            if level := min(most // len(one), max(self._levels[column] for column in one)):
+                self._sets.setdefault((len(one), level), []).append(one)
 
     def scan(self, first: Array, *seconds: Array) -> list[list[Pattern]]:
         """For `first` with each of `seconds`, or else with itself, a rough z on every grid."""
         found: list[list[Pattern]] = [[] for _ in seconds or [first]]
-        weighted = [self._weight * values for values in (first, *seconds)]
-        for columns in self._sets:
-            level = min(self._most // len(columns), max(self._levels[column] for column in columns))
-            shape, index = (self._folds, *[2**level] * len(columns)), self._index(columns, 2**level)
-            sums = np.array([np.bincount(index, values, np.prod(shape)) for values in weighted]).reshape(-1, *shape)
-            # A grid's sums are those of the next finer one, pooled.
-            for cells in 2 ** np.arange(level, min(level, 4 - len(columns)) - 1, -1) if level else ():
-                own = sums.reshape(len(sums), self._folds, -1)
-                others = own.sum(axis=1, keepdims=True) - own
-                for number, patterns in enumerate(found, bool(seconds)):
-                    z = _z((own[0] * others[number]).ravel(), (others[0] * own[number]).ravel())
-                    patterns.append(Pattern(z, columns, int(cells)))
-                sums = sums[..., ::2] + sums[..., 1::2]
-                sums = sums[..., ::2, :] + sums[..., 1::2, :] if len(columns) == 2 else sums
+        weighted = self._weight * np.array([first, *seconds])
+        weighted /= weighted.std(axis=1, keepdims=True) + 1e-300
+        group = (self._fold % SCANNED_FOLDS).astype(np.int16)
+        for (size, level), sets in self._sets.items():
+            shape = (SCANNED_FOLDS, *[2**level] * size)
+            step = max(SCANNED_CELLS // math.prod(shape), 1)
+            for batch in (sets[start : start + step] for start in range(0, len(sets), step)):
+                sums = np.empty((len(weighted), len(batch), math.prod(shape)), np.float32)
+                for number, columns in enumerate(batch):
+                    index = self._index(group, columns, 2**level).astype(np.intp)
+                    for own, values in zip(sums, weighted, strict=True):
+                        own[number] = np.bincount(index, values, len(own[number]))
+                sums = sums.reshape(len(sums), len(batch), *shape)
+                # A grid's sums are those of the next finer one, pooled.
+                for cells in 2 ** np.arange(level, min(level, 4 - size) - 1, -1):
+                    own = sums.reshape(*sums.shape[:3], -1)
+                    others = own.sum(axis=2, keepdims=True) - own
+                    for number, patterns in enumerate(found, bool(seconds)):
+                        products = own[0] * others[number], others[0] * own[number]
+                        statistics = _z(*(values.reshape(len(batch), -1) for values in products)).tolist()
+                        patterns += [Pattern(z, one, int(cells)) for z, one in zip(statistics, batch, strict=True)]
+                    sums = sums[..., ::2, :] + sums[..., 1::2, :] if size == 2 else sums
+                    sums = sums[..., ::2] + sums[..., 1::2]
         return found
 
     def smoother(self, pattern: Pattern) -> Smoother:
-        index, size = self._index(pattern.columns, pattern.cells), pattern.cells ** len(pattern.columns)
+        index, size = self._index(self._fold, pattern.columns, pattern.cells), pattern.cells ** len(pattern.columns)
 
         def others(values: Array) -> Array:
             own = np.bincount(index, self._weight * values, self._folds * size).reshape(self._folds, size)
@@ -73,39 +90,43 @@ class Grids:
         total = others(np.ones(len(index)))
         return lambda values: others(values) / np.maximum(total, total.mean() / 2 + 1e-300)
 
-    def _index(self, columns: Sequence[int], cells: int) -> Array:
-        index = self._fold
+    def _index(self, index: Array, columns: Sequence[int], cells: int) -> Array:
+        """Of the cell, within each of the rows' own `index`."""
         for column in columns:
-            index = index * cells + self._ranks[column] * cells // 2**LEVELS
+            index = index * cells + self._ranks[column] // (2**LEVELS // cells)
         return index
 
 
 def nearest(points: Array, fold: Array, weight: Array) -> Smoother:
     from scipy.spatial import KDTree
 
-    # A tree's order keeps the rows of a region together.
-    blocks = np.array_split(KDTree(points).indices, 2 ** int(np.ceil(np.log2(max(len(points) / BLOCK_ROWS, 1)))))
-    count = min(NEAREST, len(points) // 4)
-    found = np.empty((len(points), count), dtype=int)
-    for block in blocks:
-        block = block[np.argsort(fold[block], kind="stable")]
-        inside = (points[block] - points[block].mean(axis=0)).astype(np.float32)
-        squares = np.vecdot(inside, inside)[:, None]
-        distances = np.c_[inside, squares, np.ones_like(squares)] @ np.c_[-2 * inside, np.ones_like(squares), squares].T
-        for start, stop in pairwise(np.r_[0, np.cumsum(np.bincount(fold[block]))]):
-            distances[start:stop, start:stop] = np.inf
+    rows, dimensions = points.shape
+    most = min(BLOCK_ROWS, FEWEST_BLOCK_ROWS << dimensions, max(DISTANCES // rows, FEWEST_BLOCK_ROWS))
+    blocks = 2 ** max(math.ceil(math.log2(rows / most)), 0)
+    size, count = math.ceil(rows / blocks), min(NEAREST, rows // 4)
+    # A tree's order keeps the rows of a region together. Blocks are of one size, so some share a row.
+    order = KDTree(points, size, compact_nodes=False).indices.astype(np.int32)
+    members = order[(np.arange(blocks) * rows // blocks)[:, None] + np.arange(size)]
+    apart, step = np.eye(int(fold.max()) + 1, dtype=np.float32) * APART, max(SCANNED_CELLS // size**2, 1)
+    found, usable = np.empty((rows, count), np.int32), np.empty((rows, count))
+    for block in (members[start : start + step] for start in range(0, blocks, step)):
+        inside = points[block]
+        inside = (inside - inside.mean(axis=1, keepdims=True)).astype(np.float32)
+        squares, own_fold = np.vecdot(inside, inside)[..., None], apart[fold[block]]
+        left = np.concatenate([inside, squares, np.ones_like(squares), own_fold], axis=-1)
+        right = np.concatenate([-2 * inside, np.ones_like(squares), squares, own_fold], axis=-1)
         # Each row's number rides in the last bits of its distance, as a partition is far faster than an argpartition.
-        keys = distances.view(np.int32)
+        keys = (left @ right.mT).view(np.int32)
         keys &= -BLOCK_ROWS
-        keys |= np.arange(len(block), dtype=np.int32)
-        keys.partition(count, axis=1)
-        found[block] = block[keys[:, :count] & (BLOCK_ROWS - 1)]
-    shares = weight[found] * (fold[found] != fold[:, None])
-    shares /= shares.sum(axis=1, keepdims=True) + 1e-300
-    matrix = sparse.csr_array(
-        (shares.ravel(), found.ravel(), count * np.arange(len(points) + 1)), shape=(len(points),) * 2
-    )
-    return lambda values: matrix @ values
+        keys |= np.arange(size, dtype=np.int32)
+        keys.partition(count)
+        keys = keys[..., :count]
+        usable[block] = keys.view(np.float32) < APART
+        found[block] = block.take((keys & (BLOCK_ROWS - 1)) + size * np.arange(len(block))[:, None, None])
+    starts = count * np.arange(rows + 1, dtype=np.int32)
+    matrix = sparse.csr_array((usable.ravel(), found.ravel(), starts), shape=(rows, rows))
+    total = matrix @ weight + 1e-300
+    return lambda values: matrix @ (weight * values) / total
 
 
 def covariance(smoother: Smoother, first: Array, second: Array, weight: Array, unit: Array) -> tuple[float, float]:
@@ -113,9 +134,9 @@ def covariance(smoother: Smoother, first: Array, second: Array, weight: Array, u
     products = [weight * own * smoother(other) for own, other in ((first, second), (second, first))]
     # Fixed effects make a cluster's residuals cancel, and the least trace of a pattern would then seem certain.
     z = min(_z(*products), _z(*(np.bincount(unit, values) for values in products)), key=abs)
-    return float(np.sum(products) / 2 / weight.sum()), z
+    return float(np.sum(products) / 2 / weight.sum()), float(z)
 
 
-def _z(products: Array, mirrored: Array) -> float:
-    variance = max(products @ products, mirrored @ mirrored) + 1e-300
-    return float((products.sum() + mirrored.sum()) / 2 / np.sqrt(variance))
+def _z(products: Array, mirrored: Array) -> Array:
+    variance = np.maximum(np.vecdot(products, products), np.vecdot(mirrored, mirrored)).astype(float) + 1e-300
+    return (products.sum(axis=-1) + mirrored.sum(axis=-1)) / 2 / np.sqrt(variance)

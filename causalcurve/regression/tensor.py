@@ -21,6 +21,7 @@ from causalcurve.data.sample import Sample
 from causalcurve.regression import marginal_likelihood
 from causalcurve.regression.breaks import unlisted
 from causalcurve.regression.glm import Block, Features, PenalisedGLM, meat
+from causalcurve.regression.tensor_features import TensorFeatures
 
 SCORE_KNOTS = 10  # twice the functions that are used
 SCORE_SIZE = 5  # smooth functions of the expected dose; the regression is cubic in them
@@ -63,11 +64,11 @@ class TensorBasis:
             return "free" if free and column < self.lines else f"{owners[column][0]} by {'dose' if row else 'one'}"
 
         names = [term(*cell) for cell in cells]
-        self._order = np.argsort(names, kind="stable")
-        self.cells = tuple(np.array(cells)[self._order].T)
+        order = np.argsort(names, kind="stable")
+        self.cells = tuple(np.array(cells)[order].T)
         self.shape = (1 + dose.size, len(owners))
         roughness = of_dose[self.cells[0]] * np.array([owner[1] for owner in owners])[self.cells[1]]
-        kinds, starts = np.unique(np.array(names)[self._order], return_index=True)
+        kinds, starts = np.unique(np.array(names)[order], return_index=True)
         self.layout = marginal_likelihood.Layout(
             [part / part.min() for part in np.split(roughness, starts[1:])],
             [kind.split(":")[0] for kind in kinds],
@@ -75,17 +76,16 @@ class TensorBasis:
         )
 
     def score_basis(self, scores: Array) -> Array:
-        curves = [self._curves(scores[:, 0])[:, 1:SCORE_SIZE]] if self._curves else []
+        curves = [self._curves.sums(scores[:, 0], np.eye(self._curves.size)[:, 1:SCORE_SIZE])] if self._curves else []
         return np.column_stack([np.ones(len(scores)), (scores - self._centre) / self._sd, *curves])
 
-    def features(self, dose: Array, score_basis: Array) -> Array:
-        from patsy import te
+    def features(self, dose: Array, score_basis: Array) -> TensorFeatures:
+        return TensorFeatures.from_bases(self.dose, dose, score_basis, self.cells)
 
-        dose_basis = self.dose.with_constant(dose)
-        parts = [te(dose_basis, score_basis[:, : self.lines])]
-        if self._curves:
-            parts.append(te(dose_basis[:, : self._crossed], score_basis[:, self.lines :]))
-        return np.hstack(parts)[:, self._order]
+    @property
+    def width(self) -> int:
+        """The numbers that a row's features take."""
+        return self.dose.pieces.shape[1] * self.shape[1]
 
     def table(self, coefficients: Array) -> Array:
         """Coefficients with a row for each function of the dose, and a column for each function of the scores."""
@@ -104,14 +104,14 @@ class TensorBlock:
     rows: Rows
     target: Array
     score_basis: Array
-    features: Array
+    features: Features
     gradient: Array | float = 1  # at the row's own dose
     node_gradients: Array | float = 1
 
     def weighted(self, size: int) -> Block:
         """As the weighted least squares that this is, in a sample of `size` rows."""
         weight = self.rows.weight * self.gradient / size
-        return Block(Features(self.features), self.target / self.gradient, weight, self.rows.unit)
+        return Block(self.features, self.target / self.gradient, weight, self.rows.unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,12 +202,14 @@ class TensorRegression:
     def curves(self, block: TensorBlock) -> Array:
         """Each row's curve, in the dose's basis."""
         dose = self.basis.dose
-        at_nodes = block.score_basis @ (dose.at_nodes @ self.basis.table(self.glm.coefficients)).T
-        return (at_nodes * block.node_gradients) @ dose.projection
+        at_nodes = (dose.at_nodes @ self.basis.table(self.glm.coefficients)).T
+        if np.ndim(block.node_gradients):
+            return (block.score_basis @ at_nodes * block.node_gradients) @ dose.projection
+        return block.score_basis @ (at_nodes @ dose.projection)
 
     def weights(self, block: TensorBlock) -> Array:
         """Each row's weight as a function of the dose, in the dose's basis. The first is its mean over the doses."""
-        return block.features @ (self.averaging @ self.glm.operator).T
+        return block.features.times((self.averaging @ self.glm.operator).T)
 
     def residuals(self, block: TensorBlock) -> Array:
         return block.gradient * self.glm.residuals(block.weighted(self.size))

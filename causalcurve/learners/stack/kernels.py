@@ -6,15 +6,15 @@ import numpy as np
 
 from causalcurve.core.arrays import Array
 from causalcurve.learners.base import Training
+from causalcurve.learners.stack.columns import Columns
 from causalcurve.learners.stack.members import Additive
 from causalcurve.learners.stack.ridge import working
-from causalcurve.learners.stack.search import Search
-from causalcurve.learners.stack.terms import DOSE, Columns, Term
+from causalcurve.learners.stack.search import SearchInMemory
+from causalcurve.learners.stack.terms import DOSE, Term
 from causalcurve.regression.kernel import FITTING_ROWS, Coordinates, KernelBasis, learn_metric
 from causalcurve.regression.neighbours import Grids, Pattern, covariance, nearest
 
 JOINT = 8  # covariates in the kernel of all of them; in more, every row is about as far from every other
-JOINT_ROWS = 20_000  # in which the nearest rows are sought
 GRID_Z, JOINT_Z = 5.5, 2.5  # seldom reached by chance, though each pair of rows counts twice in them
 CENTRES_A_CELL = 3  # of a grid twice as fine as the one on which a pattern showed best
 BY_DOSE = 4, 40  # functions of the dose and of a kernel, to start with
@@ -33,10 +33,10 @@ def missed_patterns(training: Training, held_out_eta: Array, ranked: Sequence[in
         # A pair shows whatever one of its columns does.
         alone = [one for one in scanned if len(one.columns) == 1 and one.columns[0] in best.columns]
         found.append(max([one for one in alone if one.z > 0.8 * best.z], default=best))
-    rows, columns = slice(JOINT_ROWS), tuple(sorted(ranked[:JOINT]))
-    scores = Coordinates.standard(training.covariates[rows], columns).scores(training.covariates[rows])
-    smoother = nearest(np.column_stack([scores, _standard_dose(training, rows)]), training.fold[rows], weight[rows])
-    z = covariance(smoother, residual[rows], residual[rows], weight[rows], training.unit[rows])[1]
+    columns = tuple(sorted(ranked[:JOINT]))
+    scores = Coordinates.standard(training.covariates, columns).scores(training.covariates)
+    smoother = nearest(np.column_stack([scores, _standard_dose(training, slice(None))]), training.fold, weight)
+    z = covariance(smoother, residual, residual, weight, training.unit)[1]
     return [*found, Pattern(z, columns)] if z > JOINT_Z or joint else found
 
 
@@ -44,7 +44,8 @@ def fit_kernels(
     training: Training, columns: Columns, additive: Additive, eta: Array, patterns: Sequence[Pattern]
 ) -> Additive:
     """The additive model, with a kernel for each pattern."""
-    search = Search(training, columns, list(additive.terms), eta, dict(additive.variances))
+    search = SearchInMemory.start(training, columns, additive.terms, eta)
+    search.variances = dict(additive.variances)
     search.fit(1)
     search.terms = search.busy() + [term for pattern in patterns for term in _kernel_terms(search, pattern)]
     search.fit(4)
@@ -53,8 +54,8 @@ def fit_kernels(
     return Additive.from_search(search)
 
 
-def _kernel_terms(search: Search, pattern: Pattern) -> list[Term]:
-    training, bases, dimensions = search.training, search.columns.bases, len(pattern.columns)
+def _kernel_terms(search: SearchInMemory, pattern: Pattern) -> list[Term]:
+    training, bases, dimensions = search.training, search.bases, len(pattern.columns)
     # Resolution grows with the rows, and so slowly that the cost stays nearly linear in them.
     count = max(min(len(training) // 4, round(60 * len(training) ** 0.25)), 2)
     if dimensions <= 2:

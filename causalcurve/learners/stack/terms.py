@@ -1,7 +1,7 @@
 """The terms of a spline model: one variable's basis functions, or the products of two or three variables'."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Protocol
@@ -12,17 +12,22 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.distribution import Distribution
 from causalcurve.core.dose_basis import Break, DoseBasis
+from causalcurve.core.scale import Scale
 from causalcurve.core.splines import knot_count
-from causalcurve.learners.base import Training
+from causalcurve.learners.base import Training, WholeSample
 
 DOSE = -1
 COVARIATE_KNOTS = 20  # finer patterns are left to cycles and kernels
+
+BINS = 512  # of a covariate, so that its smoothest functions are nearly level within each
+
+Factor = tuple[int, int, int]  # a variable, and the start and stop of its basis functions
 
 
 @dataclass(frozen=True, order=True)
 class Term:
     kind: str
-    factors: tuple[tuple[int, int, int], ...]  # a variable, and the start and stop of its basis functions
+    factors: tuple[Factor, ...]
     scaled: bool = False  # multiplied by the slope of an outer surface
 
     @cached_property
@@ -57,6 +62,13 @@ class Term:
         )
 
 
+def by_term(terms: Sequence[Term], coefficients: Array) -> Iterator[tuple[Term, Array]]:
+    position = 0
+    for term in terms:
+        yield term, coefficients[..., position : position + term.size]
+        position += term.size
+
+
 class Expansion(Protocol):
     """Functions of some columns that act as one more variable, such as the harmonics of a cycle."""
 
@@ -69,26 +81,48 @@ class Expansion(Protocol):
     def __call__(self, covariates: Array, coefficients: Array) -> Array: ...
 
 
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A covariate's basis on bins. They widen away from its middle, so that tails are covered with no sorting."""
+
+    middle: float  # standardised, as is the width
+    width: float
+    functions: Array
+
+    @classmethod
+    def from_basis(cls, basis: SplineBasis, scale: Scale) -> "Table":
+        knots = scale(basis.spline.knots)
+        lower, middle, upper = knots[[len(knots) // 4, len(knots) // 2, -1 - len(knots) // 4]].tolist()
+        places = (np.arange(BINS + 1).clip(max=BINS - 1) + 0.5) * 2 / BINS - 1
+        centres = middle + (upper - lower) * places / (1 - np.abs(places))
+        return cls(middle, upper - lower, basis(scale.undo(centres)).T.astype(np.float32, order="C"))
+
+    def bins(self, standard: Array) -> Array:
+        place = standard - self.middle
+        place /= np.abs(place) + self.width
+        return ((place + 1) * (BINS / 2)).astype(np.intp)
+
+
 class Bases:
     """The basis of each variable. Those of the covariates are built when first needed."""
 
-    def __init__(self, training: Training, dose: DoseBasis | None = None) -> None:
-        self._training = training
-        self.scale, self.width = training.scale(training.covariates), training.covariates.shape[1]
+    def __init__(self, training: Training, whole: WholeSample, dose: DoseBasis | None = None) -> None:
+        self._training, self._doses, self._size = training, whole.doses, whole.size
+        self.scale, self.width = whole.scale, training.covariates.shape[1]
         self._bases: dict[int, SplineBasis | None] = {}
+        self._tables: dict[int, Table] = {}
         self.expansions: dict[int, Expansion] = {}  # numbered after the covariates
         self.of_dose = dose or (None if training.dose is None else self.dose_basis())
 
     def __getstate__(self) -> dict[str, object]:
         """A fitted model has built every basis that it uses, so it travels without the rows."""
-        return vars(self) | {"_training": None}
+        return vars(self) | {"_training": None, "_doses": None, "_tables": {}}
 
     def dose_basis(self, crowding: float | None = None, breaks: Sequence[Break] = ()) -> DoseBasis:
-        training = self._training
-        assert training.dose is not None
-        doses = Distribution.from_values(training.dose, training.weight)
-        mass_points, heaps = (given[np.isin(given, doses.values)] for given in (training.mass_points, training.heaps))
-        return DoseBasis(doses, knot_count(len(training)), mass_points, heaps, breaks, crowding)
+        training, doses = self._training, self._doses
+        assert doses
+        mass_points, heaps = (doses.among(given) for given in (training.mass_points, training.heaps))
+        return DoseBasis(doses, knot_count(self._size), mass_points, heaps, breaks, crowding)
 
     def dose(self, doses: Array, deriv: int = 0, *, continuous: bool = False) -> Array:
         """The columns that a model's loadings multiply."""
@@ -101,6 +135,13 @@ class Bases:
             curved = len(values.values) > 2 and np.isfinite(self.scale.sd[variable])
             self._bases[variable] = SplineBasis(values, COVARIATE_KNOTS) if curved else None
         return self._bases[variable]
+
+    def table(self, variable: int) -> Table:
+        if variable not in self._tables:
+            basis = self.basis(variable)
+            assert basis
+            self._tables[variable] = Table.from_basis(basis, self.scale[variable])
+        return self._tables[variable]
 
     def expand(self, expansion: Expansion) -> int:
         variable = self.width + len(self.expansions)
@@ -131,110 +172,3 @@ class Bases:
         parts = [self.roughness(variable)[start:stop] for variable, start, stop in term.factors]
         product = reduce(np.multiply.outer, parts, np.ones(1)).ravel()
         return product / product.min()
-
-
-class Columns:
-    """The bases, evaluated on some rows."""
-
-    def __init__(self, bases: Bases, dose: Array | None, covariates: Array) -> None:
-        self.bases, self.rows = bases, len(covariates)
-        self._dose, self._covariates = dose, covariates
-        self._evaluated: dict[int, Array] = {}
-        self._crossed: dict[int, Array] = {}  # the first so many functions of the dose that products use
-
-    def with_covariates(self, bases: Bases, covariates: Array) -> "Columns":
-        """The same rows, whose dose has the same basis."""
-        other = Columns(bases, self._dose, covariates)
-        other._evaluated, other._crossed = {DOSE: self._evaluated[DOSE]} if bases.of_dose else {}, self._crossed
-        return other
-
-    def change_dose_basis(self, basis: DoseBasis) -> None:
-        self.bases.of_dose = basis
-        self._crossed.clear()
-        self._evaluated.pop(DOSE)
-
-    @cached_property
-    def lines(self) -> Array:
-        return np.asfortranarray(self.bases.scale(self._covariates))
-
-    def factor(self, variable: int, start: int, stop: int, *, crossed: bool = False) -> Array:
-        if expansion := self.bases.expansions.get(variable):
-            if variable not in self._evaluated or self._evaluated[variable].shape[1] < stop:
-                self._evaluated[variable] = np.asfortranarray(expansion(self._covariates, np.eye(stop)))
-        elif variable != DOSE and stop == 1:
-            return self.lines[:, variable, None]
-        elif variable not in self._evaluated:
-            basis = self.bases.of_dose if variable == DOSE else self.bases.basis(variable)
-            assert basis is not None
-            values = self._dose if variable == DOSE else self._covariates[:, variable]
-            self._evaluated[variable] = np.asfortranarray(basis(np.asarray(values)))
-        if crossed and variable == DOSE:
-            if stop not in self._crossed:
-                self._crossed[stop] = (self.bases.crossing[:, :stop].T @ self._evaluated[DOSE].T).T
-            return self._crossed[stop][:, start:]
-        return self._evaluated[variable][:, start:stop]
-
-    def features(self, terms: Sequence[Term], slope: Array | None = None) -> Array:
-        starts = np.cumsum([0, *(term.size for term in terms)])
-        features = np.empty((starts[-1], self.rows))
-        for term, start, stop in zip(terms, starts, starts[1:], strict=False):
-            parts = [self.factor(*factor, crossed=len(term.factors) > 1).T for factor in term.factors]
-            if len(parts) > 1:
-                out = features[start:stop].reshape(-1, term.shape[-1], self.rows)
-                np.multiply(_products(parts[:-1])[:, None], parts[-1], out=out)
-            else:
-                features[start:stop] = parts[0] if parts else 1
-            if term.scaled and slope is not None:
-                features[start:stop] *= slope
-        return features.T
-
-    def slope(self, terms: Sequence[Term], coefficients: Array) -> Array:
-        """The derivative of the terms' sum in the only covariate."""
-        basis, slope = self.bases.basis(0), np.zeros(self.rows)
-        slopes = basis(self._covariates[:, 0], 1) if basis else np.full((self.rows, 1), 1 / self.bases.scale.sd)
-        for term, values in zip(terms, np.split(coefficients, np.cumsum([term.size for term in terms])), strict=False):
-            if 0 in term.variables:
-                *of_dose, (_, start, stop) = term.factors
-                values = self.factor(*of_dose[0], crossed=True) @ values.reshape(term.shape) if of_dose else values
-                slope += np.vecdot(values, slopes[:, start:stop])
-        return slope
-
-    def loadings(self, terms: Sequence[Term], coefficients: Array) -> Array:
-        """The terms' sum, as each row's coefficients on a constant and on the dose's basis."""
-        loadings, position = np.zeros((1 + (self.bases.of_dose.size if self.bases.of_dose else 0), self.rows)), 0
-        slopes = np.zeros(self._covariates.shape[1])
-        for term in terms:
-            values = coefficients[position : position + term.size]
-            position += term.size
-            if term.kind == "line":
-                slopes[term.variables] += values[0]
-            elif term.variables[:1] != (DOSE,):
-                loadings[0] += self._sums(term.factors, values[None])[0]
-            elif len(term.factors) == 1:
-                loadings[1 + term.factors[0][1] : 1 + term.factors[0][2]] += values[:, None]
-            else:
-                sums = self._sums(term.factors[1:], values.reshape(term.shape[0], -1))
-                loadings[1:] += self.bases.crossing[:, slice(*term.factors[0][1:])] @ sums
-        loadings[0] += self.lines @ slopes
-        return loadings.T
-
-    def _sums(self, factors: Sequence[tuple[int, int, int]], coefficients: Array) -> Array:
-        """Of the factors' products, for each row of coefficients."""
-        if not factors:
-            return coefficients
-        if len(factors) == 1 and factors[0][0] in self.bases.expansions and factors[0][0] not in self._evaluated:
-            return self.bases.expansions[factors[0][0]](
-                self._covariates, np.pad(coefficients.T, ((factors[0][1], 0), (0, 0)))
-            ).T
-        *others, last = (self.factor(*factor).T for factor in factors)
-        sums = coefficients.reshape(-1, len(last)) @ last
-        return (
-            np.einsum("kij,ij->kj", sums.reshape(len(coefficients), -1, self.rows), _products(others))
-            if others
-            else sums
-        )
-
-
-def _products(parts: Sequence[Array]) -> Array:
-    """Of each row of the first with each of the next."""
-    return reduce(lambda left, right: (left[:, None] * right).reshape(-1, right.shape[1]), parts)

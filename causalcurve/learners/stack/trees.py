@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from causalcurve.core.arrays import Array
+from causalcurve.core.arrays import Array, bin_numbers
 from causalcurve.core.threads import one_thread
 from causalcurve.learners.base import Training
+from causalcurve.learners.stack.columns import ALL_ROWS, Fold
 from causalcurve.learners.stack.ridge import working
 
 GROUPS = 3  # of folds: trees are slow, so several folds share one fit
@@ -23,18 +24,20 @@ class Trees:
     models: Sequence[Any]
     edges: dict[int, Array]  # of the bins of each column that is used
 
-    def predict(self, covariates: Array, fold: int) -> Array:
-        models, inputs = (
-            self.models if fold < 0 else [self.models[fold % len(self.models)]],
-            _bin(covariates, self.edges),
-        )
+    def predict(self, covariates: Array, fold: Fold) -> Array:
+        inputs, groups = _bin(covariates, self.edges), np.broadcast_to(fold, len(covariates)) % len(self.models)
         with one_thread("openmp"):
-            return np.mean([model.predict(inputs) for model in models], axis=0)
+            if np.all(fold == ALL_ROWS):
+                return np.mean([model.predict(inputs) for model in self.models], axis=0)
+            predicted = np.empty(len(inputs))
+            for group in np.unique(groups):
+                predicted[groups == group] = self.models[group].predict(inputs[groups == group])
+            return predicted
 
 
 def _bin(covariates: Array, edges: dict[int, Array]) -> Array:
     """Binned once here, since scikit-learn's weighted quantiles cost more than the trees."""
-    return np.column_stack([np.searchsorted(cuts, covariates[:, column]) for column, cuts in edges.items()])
+    return np.column_stack([bin_numbers(-covariates[:, column], -cuts) for column, cuts in edges.items()])
 
 
 def fit_trees(training: Training, held_out_eta: Array, used: Sequence[int]) -> Trees | None:
