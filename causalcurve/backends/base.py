@@ -12,7 +12,7 @@ from causalcurve.errors import CausalCurveError
 T = TypeVar("T")
 U = TypeVar("U")
 
-PART_CELLS = 2**22  # 32 MB, where the parts are ours to cut
+PART_CELLS = 2**23  # 64 MB, where the parts are ours to cut
 
 # From a number that puts a part in order, and the engine's own frame of its rows.
 Convert = Callable[[int, Any], T]

@@ -1,5 +1,6 @@
-"""Spark frames. Parts are the rows of a frame of pickles, so only the DataFrame interface is needed."""
+"""Spark frames. Parts are pickled into the rows of another frame, so only the DataFrame interface is needed."""
 
+import itertools
 import pickle
 import uuid
 import weakref
@@ -17,12 +18,14 @@ from causalcurve.backends.jobs import Absent, Job
 from causalcurve.backends.streams import rebatched
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import add_up
+from causalcurve.core.process import warnings_filtered
 from causalcurve.errors import CausalCurveError
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-SCHEMA = "number long, parts long, value binary"
+SCHEMA = "number long, parts long, piece binary"
+PIECE_BYTES = 2**20  # the JVM moves these twice as fast as whole parts, and in little memory
 WEIGHT = "balancing_weight"
 
 _reading = partial(
@@ -52,8 +55,8 @@ class SparkParts(Parts[T]):
 
     def _results(self, task: Callable[[Any], Iterable[Any]]) -> list[Any]:
         with _reading():
-            found = sorted(_mapped(self._frame, task).collect())
-        values, count = [_unpickled(row.value) for row in found], sum(row.parts for row in found)
+            found = sorted(_parts(_mapped(self._frame, task).collect()))
+        values, count = [_unpickled(pickled) for *_, pickled in found], sum(parts for _, parts, _ in found)
         if self._count not in (None, count):
             raise CausalCurveError("The Spark frame has changed since the fit first read it. Fit again.")
         self._count = count
@@ -98,7 +101,9 @@ class SparkFrame(Source):
 
 def _mapped(frame: Any, task: Callable[[Any], Iterable[Any]], schema: Any = SCHEMA) -> Any:
     # Spark would give two fits with the same plan one cache, though the files had changed between them.
-    return frame.mapInArrow(partial(_run, Job(task), uuid.uuid4()), schema)
+    run = partial(_run, Job(task), uuid.uuid4())
+    with warnings_filtered("ignore", message="PySpark does not yet fully support pandas"):  # it is given none
+        return frame.mapInArrow(run, schema)
 
 
 def _run(job: Job, _: uuid.UUID, batches: Iterable[Any]) -> Iterable[Any]:
@@ -113,7 +118,7 @@ def _tables(batches: Iterable[Any], width: int) -> Iterator[tuple[int, Any]]:
 
 def _converted(convert: Convert[Any], labels: list[str], batches: Iterable[Any]) -> Iterator[Any]:
     for number, table in _tables(batches, len(labels)):
-        yield _record(number, 1, partial(convert, number, table.rename_columns(labels)))
+        yield from _pieces(number, 1, _pickled(partial(convert, number, table.rename_columns(labels))))
 
 
 def _weighted(weights: Array, locate: Convert[slice], labels: dict[str, str], batches: Iterable[Any]) -> Iterator[Any]:
@@ -122,39 +127,43 @@ def _weighted(weights: Array, locate: Convert[slice], labels: dict[str, str], ba
         yield from table.append_column(WEIGHT, pa.array(weights[rows], from_pandas=True)).to_batches()
 
 
-def _parts(batches: Iterable[Any]) -> Iterator[tuple[int, Any]]:
-    for batch in batches:
-        for number, value in zip(batch["number"], batch["value"], strict=True):
-            yield number.as_py(), value.as_buffer()
-
-
 def _each(function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
-    return (_record(number, 1, partial(_applied, function, value)) for number, value in _parts(batches))
+    for number, _, pickled in _parts(_rows(batches)):
+        yield from _pieces(number, 1, _pickled(partial(_applied, function, pickled)))
 
 
 def _added(function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
     numbers: list[int] = []
 
     def results() -> Iterator[Any]:
-        for number, value in _parts(batches):
+        for number, _, pickled in _parts(_rows(batches)):
             numbers.append(number)
-            yield _applied(function, value)
+            yield _applied(function, pickled)
 
     total = _pickled(lambda: add_up(results()))
     if numbers:
-        yield _batch(numbers[0], len(numbers), total)
+        yield from _pieces(numbers[0], len(numbers), total)
 
 
-def _applied(function: Callable[[Any], Any], value: Any) -> Any:
-    return function(_unpickled(value))
+def _applied(function: Callable[[Any], Any], pickled: bytes) -> Any:
+    return function(_unpickled(pickled))
 
 
-def _record(number: int, parts: int, make: Callable[[], Any]) -> Any:
-    return _batch(number, parts, _pickled(make))
+def _pieces(number: int, parts: int, pickled: bytes) -> Iterator[Any]:
+    """A value, with the number of the first part behind it and how many those are."""
+    for start in range(0, len(pickled), PIECE_BYTES):
+        yield pa.record_batch({"number": [number], "parts": [parts], "piece": [pickled[start : start + PIECE_BYTES]]})
 
 
-def _batch(number: int, parts: int, value: bytes) -> Any:
-    return pa.record_batch({"number": [number], "parts": [parts], "value": pa.array([value], pa.binary())})
+def _rows(batches: Iterable[Any]) -> Iterator[tuple[int, int, Any]]:
+    for batch in batches:
+        for number, parts, piece in zip(*batch.columns, strict=True):
+            yield number.as_py(), parts.as_py(), piece.as_buffer()
+
+
+def _parts(rows: Iterable[tuple[int, int, Any]]) -> Iterator[tuple[int, int, bytes]]:
+    for (number, parts), own in itertools.groupby(rows, lambda row: row[:2]):
+        yield number, parts, b"".join(piece for *_, piece in own)
 
 
 def _pickled(make: Callable[[], Any]) -> bytes:
@@ -165,7 +174,7 @@ def _pickled(make: Callable[[], Any]) -> bytes:
         return pickle.dumps(refusal)
 
 
-def _unpickled(pickled: Any) -> Any:
+def _unpickled(pickled: bytes) -> Any:
     if isinstance(value := pickle.loads(pickled), CausalCurveError):
         raise value
     return value

@@ -89,8 +89,9 @@ class ArrowDataset(ArrowTable):
     def _batches(self, labels: Sequence[str], rows: int) -> Iterable[Any]:
         from pyarrow.dataset import field
 
-        columns = {label: field(label) for label in labels}
-        return rebatched(self._data.to_batches(columns=columns, batch_readahead=1, fragment_readahead=1), rows)
+        # With threads, a scan runs ahead of its reader until the memory is full.
+        options = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 1}
+        return rebatched(self._data.to_batches(columns={label: field(label) for label in labels}, **options), rows)
 
 
 class Polars(Stream):

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from causalcurve.balancing.columns import Columns
 from causalcurve.balancing.features import Additions, Features, feature_name
 from causalcurve.core.arrays import Array, Matrix, scale_rows, side_by_side
 from causalcurve.core.scale import Scale, SparseScale
@@ -84,26 +85,23 @@ class Constraints:
             self._product_scale = Scale(scale.centre, np.where(scale.sd > 1e-10, scale.sd, np.inf))
 
     def __call__(self, rows: Rows) -> Matrix:
+        return self.columns(rows).matrix()
+
+    def columns(self, rows: Rows) -> Columns:
         first = self.crossed.start
         at_mass_point = rows.dose[:, None] == self._mass_points
         powers = np.vander(self._dose_scale(rows.dose) * ~at_mass_point.any(axis=1), first, increasing=True)
         powers[:, self.of_dose[1:]] = self._indicator_scale(at_mass_point)
         products = self._product_scale(self._multiply(rows)) if self._derives else np.empty((len(rows), 0))
         added = products[:, self._added_pairs[0]] * products[:, self._added_pairs[1]]
+        count, factors = rows.covariates.width, np.ones(rows.covariates.width + products.shape[1])
         if isinstance(self._linear_scale, SparseScale):
             features = side_by_side(rows.covariates.scaled(self._linear_scale), products)
-            crossed = (scale_rows(features[:, : len(self.means)], powers[:, j]) for j in self.of_dose)
-            return side_by_side(powers, features, *crossed, added)
-        # The same in place, since every pass over large data starts here.
-        matrix, last = np.empty((len(rows), self.size), order="F"), first + rows.covariates.width
-        matrix[:, :first], matrix[:, last : self.correlations.start] = powers, products
-        rows.covariates.centred(self._covariate_scale.centre, out=matrix[:, first:last])
-        matrix[:, first:last] *= 1 / self._covariate_scale.sd
-        end = self.size - added.shape[1]
-        matrix[:, end:], blocks = added, np.hsplit(matrix[:, self.correlations.start : end], len(self.of_dose))
-        for j, out in zip(self.of_dose, blocks, strict=True):
-            np.multiply(matrix[:, self.crossed], matrix[:, j, None], out=out)
-        return matrix
+        else:  # written once, since every pass over large data starts here
+            features, factors[:count] = np.empty((len(rows), len(factors)), order="F"), 1 / self._covariate_scale.sd
+            rows.covariates.centred(self._covariate_scale.centre, out=features[:, :count])
+            features[:, count:] = products
+        return Columns(powers, features, factors, np.ascontiguousarray(powers.T[self.of_dose]), len(self.means), added)
 
     def targets(self, means: Array) -> Array:
         """What the weighted means must be, given the columns' means under the sampling weights."""
@@ -113,14 +111,15 @@ class Constraints:
 
     def imbalance(self, columns: Matrix, rows: Rows, loadings: Array) -> Array:
         """Each row's part in the imbalance, times `loadings`. Targets are sample means, so it has a part in them."""
-        of_targets = loadings[: self.correlations.start].copy()
-        of_crossed = loadings[self.correlations][: len(self.of_dose) * len(self.means)]
-        of_targets[self.of_dose] += self.means @ np.array(np.split(of_crossed, len(self.of_dose)))
-        weighted, targets = columns @ loadings, columns[:, : len(of_targets)] @ of_targets
-        weighted *= rows.balancing[:, None]
-        weighted -= targets
-        weighted *= rows.weight[:, None]
-        return weighted
+        start = self.correlations.start
+        kept, crossed = columns[:, :start] @ loadings[:start], columns[:, start:] @ loadings[start:]
+        kept *= (rows.mass - rows.weight)[:, None]
+        crossed *= rows.mass[:, None]
+        kept += crossed
+        if self.means.any():
+            of_crossed = np.split(loadings[self.correlations][: len(self.of_dose) * len(self.means)], len(self.of_dose))
+            kept -= scale_rows(columns[:, self.of_dose], rows.weight) @ (self.means @ np.array(of_crossed))
+        return kept
 
     def _multiply(self, rows: Rows) -> Array:
         added = Features(self.added, rows)(self.added.features)

@@ -33,9 +33,9 @@ def solve(sample: Sample, programme: Programme, fitted: Solution | None = None) 
         return _descend(dual, fitted.multipliers[0], fitted.inverse, fitted.independent, REPLICATE_TOLERANCE)
     if len(sample) > 2 * SUBSAMPLE_ROWS:
         # A subsample's solution saves most of the passes. It fails if the subsample misses a rare category.
-        subsample = solve(replace(sample, rows=sample.collect(SUBSAMPLE_ROWS)), programme)
+        subsample = solve(some := replace(sample, rows=sample.collect(SUBSAMPLE_ROWS)), programme)
         if subsample.converged[0]:
-            inverse = _invert(dual.hessian(0, subsample.multipliers[0]), subsample.independent)
+            inverse = _invert(Dual(some, programme).hessian(0, subsample.multipliers[0]), subsample.independent)
             solution = _descend(dual, subsample.multipliers[0], inverse, subsample.independent, LARGE_FIT_TOLERANCE)
             if solution.converged[0]:
                 return solution

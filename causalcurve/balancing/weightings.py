@@ -139,7 +139,7 @@ def _moments(constraints: Constraints, sample: Sample, weights: Array) -> Array:
 
 
 def _weights(programme: Programme, multipliers: Array, rows: Rows) -> Array:
-    return programme.divergence.weight(multipliers @ programme.constraints(rows).T)
+    return programme.divergence.weight(programme.constraints.columns(rows).index(multipliers))
 
 
 def _estimating_equations(
