@@ -30,7 +30,7 @@ def test_the_curve_and_its_covariance(weighted):
     sample = build_sample(FORMULA, data, {}, weights="s")
     nuisance, blocks = method.fit_nuisance(sample, Run())
     fold, (block,) = nuisance.outcome.crossfitting.folds[np.arange(n)], blocks
-    for_intervals = joint_riesz(nuisance.riesz, blocks).shrunk(lines=False)
+    for_intervals = joint_riesz(nuisance, blocks).shrunk(lines=False)
 
     def features(dose):
         of_dose = nuisance.scores.dose.with_constant(np.broadcast_to(dose, n).copy())

@@ -46,9 +46,15 @@ def small_argsort(numbers: Array) -> Array:
     return numbers.astype(np.uint16).argsort(kind="stable")
 
 
-def take_rows(matrix: Array, rows: Array) -> Array:
+def take_rows(matrix: Array, rows: slice | Array) -> Array:
     """In the matrix's own layout, which indexing would lose."""
-    return matrix.take(rows, axis=0) if matrix.flags.c_contiguous else np.array([one[rows] for one in matrix.T]).T
+    if isinstance(rows, slice) or matrix.strides[0] > matrix.strides[1]:
+        return matrix[rows]
+    numbers = np.arange(len(matrix))[rows]
+    taken = np.empty((matrix.shape[1], len(numbers)), matrix.dtype)
+    for column, own in zip(matrix.T, taken, strict=True):
+        column.take(numbers, out=own, mode="wrap")  # the default mode copies twice
+    return taken.T
 
 
 def independent_columns(gram: Array) -> Array:

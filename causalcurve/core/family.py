@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from causalcurve.core.arrays import Array
 
@@ -31,6 +31,10 @@ class Family:
         """d mean / d eta, which for these canonical links is also the working weight."""
         return np.ones_like(eta)
 
+    def variance(self, mean: Array) -> Array:
+        """The `gradient` at a mean."""
+        return np.ones_like(mean)
+
     def curvature(self, eta: Array) -> Array:
         return np.zeros_like(eta)
 
@@ -44,13 +48,18 @@ class Binomial(Family):
     name = "binomial"
 
     def link(self, mean: Array) -> Array:
-        return logit(np.clip((mean - self.low) / (self.high - self.low), 1e-15, 1 - 1e-15))
+        share = np.clip((mean - self.low) / (self.high - self.low), 1e-15, 1 - 1e-15)
+        return np.log(share / (1 - share))
 
     def mean(self, eta: Array) -> Array:
         return self.low + (self.high - self.low) * expit(eta)
 
     def gradient(self, eta: Array) -> Array:
-        return (self.high - self.low) * expit(eta) * expit(-eta)
+        odds = np.exp(-np.abs(eta))
+        return (self.high - self.low) * odds / (1 + odds) ** 2
+
+    def variance(self, mean: Array) -> Array:
+        return (mean - self.low) * (self.high - mean) / (self.high - self.low)
 
     def curvature(self, eta: Array) -> Array:
         return self.gradient(eta) * (1 - 2 * expit(eta))
@@ -69,5 +78,8 @@ class Poisson(Family):
 
     def gradient(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta, 300))
+
+    def variance(self, mean: Array) -> Array:
+        return mean - self.low
 
     curvature = gradient

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from causalcurve.core.arrays import Array, Matrix
+from causalcurve.core.arrays import Array, Matrix, take_rows
 from causalcurve.core.scale import Scale, SparseScale
 from causalcurve.errors import CausalCurveError
 
@@ -38,7 +38,7 @@ class Covariates:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | Array) -> "Covariates":
-        return Covariates(self.numbers[rows], self.codes[rows], self.coded)
+        return Covariates(take_rows(self.numbers, rows), self.codes[rows], self.coded)
 
     def select(self, columns: Sequence[int] | Array, *, in_place: bool = False) -> "Covariates":
         """`in_place` spends these covariates, and needs the columns in order, but saves a copy."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from causalcurve.core.distribution import Distribution
 from causalcurve.core.dose_basis import DoseBasis
 from causalcurve.core.family import Family
 from causalcurve.core.scale import Scale
-from causalcurve.data.rows import is_drawn
+from causalcurve.data.rows import CHUNK_ROWS, is_drawn
 from causalcurve.options import Options
 from causalcurve.regression.kernel import Coordinates
 from causalcurve.regression.neighbours import Pattern
@@ -38,9 +38,14 @@ class Training:
     def __len__(self) -> int:
         return len(self.target)
 
+    def part(self, rows: slice | Array) -> "Training":
+        """With the weights and folds that they have here."""
+        names = ("target", "weight", "unit", "fold", *(() if self.dose is None else ("dose",)))
+        covariates = take_rows(self.covariates, rows)
+        return replace(self, covariates=covariates, whole=None, **{name: getattr(self, name)[rows] for name in names})
+
     def __getitem__(self, index: Array) -> "Training":
-        names = ("covariates", "target", "weight", "unit", "fold", *(() if self.dose is None else ("dose",)))
-        subset = replace(self, whole=None, **{name: getattr(self, name)[index] for name in names})
+        subset = self.part(np.arange(len(self))[index])
         fold = np.unique(subset.fold, return_inverse=True)[1]
         return replace(subset, weight=subset.weight / subset.weight.mean(), fold=fold)
 
@@ -59,10 +64,7 @@ class Training:
 
     def by_fold(self) -> "Training":
         """Sorted, so that each fold is a slice."""
-        order = small_argsort(self.fold)
-        names = ("target", "weight", "unit", "fold", *(() if self.dose is None else ("dose",)))
-        vectors = {name: getattr(self, name)[order] for name in names}
-        return replace(self, covariates=take_rows(self.covariates, order), **vectors)
+        return self.part(small_argsort(self.fold))
 
     def of_dose(self, target: Array) -> "Training":
         """The regression of a function of the dose on the covariates."""
@@ -83,14 +85,21 @@ class WholeSample:
     folds: int
     covariate_scale: Scale
     doses: Distribution | None
+    bases: dict[int, Any] = field(default_factory=dict)  # of its covariates, which its regressions share
 
     @classmethod
     def from_training(cls, training: Training) -> "WholeSample":
         doses = None if training.dose is None else Distribution.from_values(training.dose, training.weight)
         counts = np.bincount(training.unit)
         clusters = len(counts) * int(counts.max() > 1)
+        step = CHUNK_ROWS // 2
         return cls(
-            Chunks([training]), len(training), clusters, training.folds, training.scale(training.covariates), doses
+            Chunks(range(0, len(training), step), lambda start: [training.part(slice(start, start + step))]),
+            len(training),
+            clusters,
+            training.folds,
+            training.scale(training.covariates),
+            doses,
         )
 
     @property
@@ -148,7 +157,10 @@ class Model(ABC):
 
 class Learner(Options, ABC):
     many_targets = False  # whether one fit can take a target with several columns
-    most_rows: ClassVar[int | None] = None  # that it needs in memory
+
+    def most_rows(self, size: int) -> int:
+        """Of a sample of this size, that it needs in memory."""
+        return size
 
     @abstractmethod
     def fit(self, training: Training) -> Model: ...

@@ -88,16 +88,20 @@ class DoublyRobust(Method, name="doubly_robust"):
         mu, basis = mean_score(sample, blocks, nuisance.riesz), nuisance.scores.dose
 
         # Intervals rest on the weights that g and the correction apply between them; tests, on those with no penalty.
-        riesz, joint = nuisance.riesz.leverage_corrected(sample, blocks), joint_riesz(nuisance.riesz, blocks)
+        riesz, joint = nuisance.riesz.leverage_corrected(sample, blocks), joint_riesz(nuisance, blocks)
         # Where the expected dose all but fixes the dose, their effects cannot be told apart, and intervals must say so.
         for_intervals = joint.shrunk(lines=False)
         for_tests = for_intervals.unpenalised()
+        weightings = np.hstack([for_intervals.weighting, for_tests.weighting])
 
         def influence(block: ScoredBlock) -> tuple[Array, Array]:
             """g(t, X) - mu(t) + alpha(t; T, X) e, with g corrected and e its residual, corrected for leverage."""
-            own, residual = block.curves + riesz.curves(block) - mu, riesz.residuals(block)[:, None]
-            values = np.hstack([own + alpha.weights(block) * residual for alpha in (for_intervals, for_tests)])
-            return block.rows.unit, values * (block.rows.weight / len(sample))[:, None]
+            own, values = riesz.curves(block), block.features.times(weightings).reshape(len(block.rows), 2, -1)
+            own += block.curves - mu
+            values *= riesz.residuals(block)[:, None, None]
+            values += own[:, None]
+            values *= (block.rows.weight / len(sample))[:, None, None]
+            return block.rows.unit, values.reshape(len(own), -1)
 
         root, test_root = np.hsplit(influence_root(sample, blocks, influence), 2)
         df_resid = sample.df_resid(for_intervals.glm.edf)
@@ -152,11 +156,13 @@ class Nuisance:
 
 
 def mean_score(sample: Sample, blocks: Chunks[ScoredBlock], riesz: TensorRegression) -> Array:
-    def score(block: ScoredBlock) -> Array:
-        g, alpha, residual = block.curves, riesz.weights(block), block.target[:, None]
-        return g + alpha * residual
+    """The mean of g + alpha (Y - g). alpha is linear in the features, so their sums come first."""
 
-    return blocks.total(lambda block: block.rows.weight @ score(block)) / len(sample)
+    def score(block: ScoredBlock) -> Array:
+        weight, g, residual = block.rows.weight, block.curves, block.target
+        return weight @ g + block.features.sums(weight * residual) @ riesz.weighting
+
+    return blocks.total(score) / len(sample)
 
 
 def fit_riesz(sample: Sample, scores: BalancingScores, blocks: Chunks[ScoredBlock]) -> TensorRegression:
@@ -174,12 +180,13 @@ def fit_riesz(sample: Sample, scores: BalancingScores, blocks: Chunks[ScoredBloc
     )
 
 
-def joint_riesz(riesz: TensorRegression, blocks: Chunks[ScoredBlock]) -> TensorRegression:
+def joint_riesz(nuisance: Nuisance, blocks: Chunks[ScoredBlock]) -> TensorRegression:
     """The residuals show nothing of what g fitted, though it is uncertain. So V is learned again, with g put back."""
+    riesz, scores = nuisance.riesz, nuisance.scores
 
     def sums(block: ScoredBlock) -> tuple[Array, Array]:
         basis, weight = block.score_basis, block.rows.weight
-        return weighted_gram(basis, weight), (basis.T * weight) @ block.linked_curves
+        return weighted_gram(basis, weight), (basis.T * weight) @ scores.linked(block.curves)
 
     gram, cross = blocks.total(sums)
     g = np.linalg.lstsq(gram, cross, rcond=1e-10)[0].T[riesz.basis.cells]
@@ -190,7 +197,7 @@ def _weighted(sample: Sample, blocks: Chunks[ScoredBlock], scores: BalancingScor
     """For diagnostics: with the weights for the curve's mean over the doses, and none negative."""
 
     def weigh(block: ScoredBlock) -> Array:
-        return np.maximum(riesz.weights(block)[:, 0], 0)
+        return np.maximum(block.features.times(riesz.weighting[:, 0]), 0)
 
     if sample.rows.in_memory:  # the blocks may be at hand
         return replace(sample, rows=replace(sample.rows, balancing=blocks.stack(weigh)))

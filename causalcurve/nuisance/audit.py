@@ -91,8 +91,10 @@ class Auditor:
         """`ranked` are the covariates, the most important first."""
         self._rows, self._fold, self._covariates = rows, fold, rows.covariates.dense()
         self._grids = Grids(self._covariates, ranked, fold, rows.weight)
-        sets = dict.fromkeys(tuple(sorted(ranked[:size])) for size in JOINT_SIZES if len(ranked) > 1)
-        self._joint = [self._nearest(Coordinates.standard(self._covariates, columns)) for columns in sets]
+        leading = ranked[: max(JOINT_SIZES)]
+        scores = Coordinates.standard(self._covariates, leading).scores(self._covariates)
+        sizes = sorted({min(size, len(leading)) for size in JOINT_SIZES} - {1})
+        self._joint = [(tuple(sorted(leading[:size])), nearest(scores[:, :size], fold, rows.weight)) for size in sizes]
 
     def findings(self, outcome: Array, dose: Array, scale: Array, kernels: Sequence[Coordinates]) -> list[Finding]:
         """From the outcome's residuals, the dose's and their scale, and any metrics that the models learned."""

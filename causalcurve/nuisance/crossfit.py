@@ -1,8 +1,9 @@
 """Predictions for each row from a model that never saw it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class CrossFitting:
 
     folds: Folds
     held_out: bool = True
+    bases: dict[tuple[str, ...], dict[int, Any]] = field(default_factory=dict)  # by the covariates' names
 
     @classmethod
     def deal(cls, sample: Sample, count: int, seed: int, *, shuffle: bool = True) -> "CrossFitting":
@@ -46,8 +48,10 @@ class CrossFitting:
 
         sizes = len(sample), sample.units * sample.clustered, folds.count
         doses = None if of_dose else treatment.reference
-        whole = WholeSample(sample.chunks.map(read), *sizes, sample.covariate_scale, doses)
-        rows = sample.collect(learner.most_rows)
+        whole = WholeSample(
+            sample.chunks.map(read), *sizes, sample.covariate_scale, doses, self.bases.setdefault(sample.terms, {})
+        )
+        rows = sample.collect(learner.most_rows(len(sample)))
         heaps = np.empty(0) if of_dose else treatment.heaps(rows.dose)
         return replace(read(rows), mass_points=treatment.mass_points, heaps=heaps, whole=whole)
 

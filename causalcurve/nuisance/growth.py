@@ -13,7 +13,7 @@ from causalcurve.nuisance.audit import SUSPECT, Audit, Auditor, Finding
 from causalcurve.nuisance.crossfit import CrossFit
 from causalcurve.nuisance.dose_model import DoseModel
 
-AUDIT_ROWS = 50_000  # beyond which an audit would take longer than the models
+FEWEST_AUDITED, AUDITED_A_ROOT = 20_000, 100  # rows; the latter times the root of all, as the standard error falls
 AUDIT_CELLS = 10_000_000  # so that a wide sample takes no more memory
 
 Outcome = TypeVar("Outcome", CrossFit, None)
@@ -22,17 +22,19 @@ Dose = TypeVar("Dose", bound=DoseModel)
 
 def audited(sample: Sample, folds: Folds, outcome: Outcome, dose: Dose) -> tuple[Outcome, Dose, Audit]:
     """A method with no outcome model of the covariates leaves all that they do to the outcome in its residuals."""
-    part = replace(sample, rows=sample.collect(min(AUDIT_ROWS, AUDIT_CELLS // len(sample.terms))))
+    count = min(max(FEWEST_AUDITED, round(AUDITED_A_ROOT * len(sample) ** 0.5)), AUDIT_CELLS // len(sample.terms))
+    part = replace(sample, rows=sample.collect(count))
     auditor = Auditor(part.rows, folds[part.rows.unit], _ranked(part, outcome, dose))
     first = _findings(part, auditor, outcome, dose)
     audit = Audit(sample.terms, sample.treatment.symmetrising, len(part), first)
     if not (failed := [finding for finding in first if finding.p_value < SUSPECT]):
         return outcome, dose, audit
     patterns = {finding.moment: finding.pattern for finding in failed}
+    before = _learned(outcome, dose)
     if outcome:
         outcome = outcome.grown(outcome.crossfitting.training(sample, outcome.learner), list(patterns.values()))
     grown = dose.grown(sample, patterns)
-    if outcome or grown is not dose:
+    if _learned(outcome, grown) != before:
         audit = replace(audit, findings=_findings(part, auditor, outcome, grown), before=failed)
     return outcome, grown, audit
 

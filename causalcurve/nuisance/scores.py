@@ -22,15 +22,12 @@ MOST_RIDGED = 2_000  # covariates, where they are over half the rows; the ridge 
 MARGIN = 0.05  # of the way from a bound of the outcome to its mean: predictions nearer the bound are not trusted
 PROGNOSTIC = slice(-2, None)  # the scores that come from the outcome model
 
-Predicted = tuple[Rows, Array, Array]  # rows, their curves and their scores of the dose
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScoredBlock(TensorBlock):
-    """The target is the outcome model's residual. Curves are in the dose's basis."""
+    """The target is the outcome model's residual."""
 
-    curves: Array
-    linked_curves: Array  # on the scale of the link, rescaled to the outcome's units
+    curves: Array  # in the dose's basis
 
 
 class BalancingScores:
@@ -47,9 +44,9 @@ class BalancingScores:
         self._outcome_scale = sample.outcome_scale
         self.family = outcome.models[0].family(sample.family)
 
-        rows, curves, dose_scores = self._predict(sample.collect(SCORE_ROWS))
-        self._no_rows = rows[np.arange(0)]
-        curves = self._linked(curves)[0]
+        rows = sample.collect(SCORE_ROWS)
+        curves, dose_scores = self._predict(rows)
+        self._no_rows, curves = rows[np.arange(0)], self.linked(curves)
         shapes = curves[:, 1:] - np.average(curves[:, 1:], axis=0, weights=rows.weight)
         self._direction = np.linalg.eigh(weighted_gram(shapes, rows.weight))[1][:, -1]
         self.basis = TensorBasis(self.dose, self._scores(dose_scores, curves), rows.weight)
@@ -59,32 +56,52 @@ class BalancingScores:
         return self._least_squares is not None
 
     def blocks(self, sample: Sample) -> Chunks[ScoredBlock]:
-        predicted = sample.chunks.map(self._predict, cells=len(sample) * self.dose.size)
-        return predicted.map(self._block, cells=len(sample) * (self.basis.width + self.dose.size))
+        """The predictions cost the most, and are kept for more rows than the rest can be."""
+        predicted = sample.chunks.map(self._predicted, cells=len(sample) * sum(self.basis.shape))
+        rest = self.basis.width + (0 if self.family.linear else len(self.dose.nodes))
+        return predicted.map(self._completed, cells=len(sample) * (sum(self.basis.shape) + rest))
 
     def block(self, rows: Rows) -> ScoredBlock:
-        return self._block(self._predict(rows))
-
-    def _predict(self, rows: Rows) -> Predicted:
-        curves = self._outcome.projected(rows, self.dose.nodes, self.dose.projection)
-        if (
-            self._least_squares
-        ):  # beside a score that has seen the row's dose, one that has not would give that dose away
-            return rows, curves, self._dose_scores(rows.covariates.dense())
-        return rows, curves, self._expected_dose.scores(rows)
-
-    def _block(self, predicted: Predicted) -> ScoredBlock:
-        rows, block = predicted[0], self._describe(*predicted[1:])
-        fitted = np.vecdot(block.curves, self.dose.with_constant(rows.dose))
-        features = self.basis.features(rows.dose, block.score_basis)
-        return replace(
-            block, rows=rows, target=rows.outcome - fitted, features=features, gradient=self._link(fitted)[1]
-        )
+        return self._completed(self._predicted(rows))
 
     def new_rows(self, covariates: Array) -> ScoredBlock:
         """Scores and curves alone, for rows that have no dose or outcome."""
         curves = self._outcome.average(covariates, self.dose.nodes) @ self.dose.projection
-        return self._describe(curves, self._dose_scores(covariates))
+        return self._completed(self._described(curves, self._dose_scores(covariates)))
+
+    def linked(self, curves: Array) -> Array:
+        """On the scale of the link, stretched so that it is neutral near the outcome's own mean."""
+        family, centre = self.family, self._outcome_scale.centre
+        if family.linear:
+            return curves - centre * np.eye(curves.shape[1])[0]
+        eta = family.link(self._trusted(curves @ self.dose.at_nodes.T))
+        return (eta - family.link(centre)) @ (self.dose.projection * family.variance(centre))
+
+    def _predict(self, rows: Rows) -> tuple[Array, Array]:
+        """The curves, and the scores of the dose."""
+        curves = self._outcome.projected(rows, self.dose.nodes, self.dose.projection)
+        # Beside a score that has seen the row's dose, one that has not would give that dose away.
+        if self._least_squares:
+            return curves, self._dose_scores(rows.covariates.dense())
+        return curves, self._expected_dose.scores(rows)
+
+    def _predicted(self, rows: Rows) -> ScoredBlock:
+        block = self._described(*self._predict(rows))
+        fitted = block.curves[:, 0] + np.vecdot(block.curves[:, 1:], self.dose(rows.dose))
+        return replace(block, rows=rows, target=rows.outcome - fitted, gradient=self._gradient(fitted))
+
+    def _described(self, curves: Array, expected_dose: Array) -> ScoredBlock:
+        basis, none = self.basis.score_basis(self._scores(expected_dose, self.linked(curves))), np.empty(0)
+        return ScoredBlock(self._no_rows, none, basis, Features(none), curves=curves)
+
+    def _completed(self, block: ScoredBlock) -> ScoredBlock:
+        if not self.family.linear:
+            block = replace(block, node_gradients=self._gradient(block.curves @ self.dose.at_nodes.T))
+        return (
+            replace(block, features=self.basis.features(block.rows.dose, block.score_basis))
+            if len(block.rows)
+            else block
+        )
 
     def _dose_scores(self, covariates: Array) -> Array:
         """Many weak confounders are shrunk in both models, and what both miss is bias. Least squares misses none."""
@@ -95,28 +112,16 @@ class BalancingScores:
             [learned, line.design.predict(Covariates.from_numbers(covariates), line.coefficients) - learned[:, 0]]
         )
 
-    def _describe(self, curves: Array, expected_dose: Array) -> ScoredBlock:
-        linked, gradients = self._linked(curves)
-        basis, none = self.basis.score_basis(self._scores(expected_dose, linked)), np.empty(0)
-        return ScoredBlock(
-            self._no_rows, none, basis, Features(none), node_gradients=gradients, curves=curves, linked_curves=linked
+    def _gradient(self, means: Array) -> Array | float:
+        """Of the link's inverse, over that at the outcome's own mean."""
+        family = self.family
+        return (
+            1 if family.linear else family.variance(self._trusted(means)) / family.variance(self._outcome_scale.centre)
         )
 
-    def _linked(self, curves: Array) -> tuple[Array, Array | float]:
-        """The curves on the scale of the link, and its gradient at the nodes."""
-        if self.family.linear:
-            return curves - self._outcome_scale.centre * np.eye(curves.shape[1])[0], 1
-        linked, gradients = self._link(curves @ self.dose.at_nodes.T)
-        return linked @ self.dose.projection, gradients
-
-    def _link(self, means: Array) -> tuple[Array, Array | float]:
-        """The link of the means and its gradient, scaled so that both are neutral near the outcome's own mean."""
-        family, centre = self.family, self._outcome_scale.centre
-        if family.linear:
-            return means - centre, 1
-        eta = family.link(np.clip(means, *(centre + (1 - MARGIN) * (np.array([family.low, family.high]) - centre))))
-        unit = family.gradient(family.link(centre))
-        return (eta - family.link(centre)) * unit, family.gradient(eta) / unit
+    def _trusted(self, means: Array) -> Array:
+        centre = self._outcome_scale.centre
+        return np.clip(means, *(centre + (1 - MARGIN) * (np.array([self.family.low, self.family.high]) - centre)))
 
     def _scores(self, expected_dose: Array, linked_curves: Array) -> Array:
         of_outcome = np.column_stack([linked_curves[:, 0], linked_curves[:, 1:] @ self._direction])

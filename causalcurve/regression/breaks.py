@@ -23,7 +23,8 @@ PLACES = {"jump": 30, "kink": 10}  # about how many distinct ones the search cho
 HEIGHTS = np.geomspace(0.25, 6, 4)  # the prior's standard deviations, in those of the response
 ROUNDINGS = np.r_[0, np.geomspace(0.01, 0.22, 12)]  # the share of the rows, on each side, over which a break may ease
 SHARP = ROUNDINGS[[0, 2, 6]]  # the search is for these alone, since the spline follows the rest as well
-BINS = 128  # of the rows; as many again are spent round a break once it is found
+BINS = 128  # of the rows; up to as many again are spent round a break once it is found
+FINER = 1024  # those, times the bins in which it may lie: a vague place needs few
 EDGE = 0.02  # of the rows. A break nearer an end could not be told from a few outliers.
 CLUMPED = 5  # times the usual density of doses. Inside such a clump, a break would follow tiny variation.
 MOST_BREAKS = 24  # each is a search
@@ -43,7 +44,7 @@ def find_breaks(basis: DoseBasis, dose: Array, response: Array, weight: Array, n
     if len(order) * EDGE < 2 or np.count_nonzero(np.diff(dose[order])) < 5:
         return []
     rows, breaks = _Rows(dose[order], response[order], weight[order] / noise), list[Break]()
-    starts, log_odds = rows.starts(0, len(order)), [0.0]
+    starts, log_odds = rows.starts(0, len(order), BINS), [0.0]
     # One step of a staircase explains little until the others are known, so the search looks past weak ones.
     while len(breaks) < MOST_BREAKS:
         scan = _Scan(basis, breaks, rows, starts)
@@ -53,7 +54,7 @@ def find_breaks(basis: DoseBasis, dose: Array, response: Array, weight: Array, n
         if log_odds[-1] < max(log_odds) - LOOK_AHEAD:
             break
         around = starts.searchsorted(rows.dose.searchsorted(found.places[found.draws()[[0, -1]]])) + np.array([-1, 1])
-        finer = np.union1d(starts, rows.starts(*np.r_[starts, len(order)][around]))
+        finer = np.union1d(starts, rows.starts(*np.r_[starts, len(order)][around], min(FINER // np.ptp(around), BINS)))
         breaks.append(_Scan(basis, breaks, rows, finer).averaged(found.kind))
         starts = np.union1d(starts, rows.dose.searchsorted(breaks[-1].place))
     return breaks[: np.argmax(log_odds)]
@@ -67,11 +68,11 @@ class _Rows:
         squares = np.diff(response) ** 2 / (1 / weight[1:] + 1 / weight[:-1])
         self.weight = weight / np.maximum(uniform_filter1d(np.r_[squares, squares[-1]], len(dose) // 10), 1)
 
-    def starts(self, first: int, stop: int) -> Array:
+    def starts(self, first: int, stop: int, count: int) -> Array:
         """Of bins between two rows, none of which splits a tie or a clump."""
         doses = self.doses
         starts = np.unique(
-            self.dose.searchsorted(self.dose[np.linspace(first, stop, BINS, endpoint=False).astype(int)])
+            self.dose.searchsorted(self.dose[np.linspace(first, stop, count, endpoint=False).astype(int)])
         )
         window = doses.unskewed(doses.quantile(starts / len(self.dose) + np.array([[-EDGE], [EDGE]]) / 4))
         usual = np.ptp(doses.unskewed(doses.quantile([0.05, 0.95]))) * EDGE / 2

@@ -6,6 +6,7 @@ imbalance that they leave between the dose's basis and the scores' bases, each p
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -146,10 +147,11 @@ class TensorRegression:
 
     def learned(self, moments: Array) -> "TensorRegression":
         """With the prior that these moments support."""
-        fit = self
-        for _ in range(STEPS):
+        fit, noise = self, np.empty(0)
+        for step in range(STEPS):
             covariance = fit.glm.operator
-            mean = covariance @ moments / np.sqrt(fit.own_noise())
+            noise = fit.own_noise() if step % 2 == 0 else noise  # it costs more than a step, so each serves for two
+            mean = covariance @ moments / np.sqrt(noise)
             fit = fit.with_prior(
                 marginal_likelihood.update_variances(self.basis.layout, fit.variance, covariance, mean)
             )
@@ -207,9 +209,14 @@ class TensorRegression:
             return (block.score_basis @ at_nodes * block.node_gradients) @ dose.projection
         return block.score_basis @ (at_nodes @ dose.projection)
 
+    @cached_property
+    def weighting(self) -> Array:
+        """From the features to the `weights`."""
+        return (self.averaging @ self.glm.operator).T
+
     def weights(self, block: TensorBlock) -> Array:
         """Each row's weight as a function of the dose, in the dose's basis. The first is its mean over the doses."""
-        return block.features.times((self.averaging @ self.glm.operator).T)
+        return block.features.times(self.weighting)
 
     def residuals(self, block: TensorBlock) -> Array:
         return block.gradient * self.glm.residuals(block.weighted(self.size))

@@ -51,7 +51,7 @@ class Indexed:
         self.surface.curves(on_index, fold, dose, out)
         out += rest[:, None] * dose[0]
 
-    def refitted(self, whole: WholeSample, bases: Bases, family: Family) -> "Indexed":
+    def refitted(self, whole: WholeSample, bases: Bases, family: Family, *, grow: bool) -> "Indexed":
         """One more alternation."""
 
         def for_index(chunk: Training) -> View:
@@ -62,9 +62,9 @@ class Indexed:
             )
             return View(columns, lambda: rest + surface, slope, surface - slope * index)
 
-        inner = self.inner.resume(whole, bases, family, for_index)
+        inner = self.inner.resume(whole, bases, family, for_index, grow=grow)
         inner.fit()
-        if inner.grow(plain=any(map(_is_rest, inner.terms)), scaled=True):
+        if grow and inner.grow(plain=any(map(_is_rest, inner.terms)), scaled=True):
             inner.fit()
         moved = replace(self, inner=Additive.from_search(inner))
 
@@ -72,7 +72,7 @@ class Indexed:
             rest, _, on_index = moved._read(Columns(bases, chunk.dose, chunk.covariates), ALL_ROWS)
             return View(on_index, lambda: rest + moved.surface.predict(on_index), offset=rest)
 
-        outer = self.surface.resume(whole, self.surface_bases, family, for_surface)
+        outer = self.surface.resume(whole, self.surface_bases, family, for_surface, grow=grow)
         outer.fit()
         return replace(moved, surface=Additive.from_search(outer))
 

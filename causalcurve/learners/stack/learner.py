@@ -10,6 +10,7 @@ from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training, WholeSample
 from causalcurve.learners.stack.model import StackModel
 from causalcurve.learners.stack.stacking import Stacking
+from causalcurve.learners.stack.subsamples import checked_rows
 from causalcurve.learners.stack.terms import Bases
 from causalcurve.regression.neighbours import Pattern
 
@@ -41,7 +42,8 @@ class Stack(Learner):
     PlugIn(learner=Stack(), folds=1)
     """
 
-    most_rows = SUBSAMPLE_ROWS
+    def most_rows(self, size: int) -> int:
+        return max(SUBSAMPLE_ROWS, checked_rows(size))
 
     def fit(self, training: Training) -> StackModel:
         training = replace(training, whole=(whole := training.whole or WholeSample.from_training(training)))
@@ -78,4 +80,4 @@ class Stack(Learner):
         if not stacks:
             return models
         model = Stacking(training, stacks[0]).grown(patterns)
-        return [replace(model, fold=stack.fold) for stack in stacks]
+        return models if model is stacks[0] else [replace(model, fold=stack.fold) for stack in stacks]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol, Self
 
@@ -18,8 +18,10 @@ from causalcurve.learners.stack.structure import Structure
 from causalcurve.learners.stack.terms import Bases, Term
 from causalcurve.regression.marginal_likelihood import FREE
 
+FAINT = 0.1  # a prior variance, over a coefficient's sampling variance
 ROUNDS = 4  # of growth; each is a screen and a refit
 MOST_ROUNDS = 8  # while steps or cycles are still being found
+WORTH_A_ROUND = 100  # a chi-square; after a round that gained less, the next could hardly move a curve
 CLEAR_VARIANCE = 10  # a prior's, over a coefficient's sampling variance
 
 
@@ -34,8 +36,8 @@ class Member(Protocol):
     def curves(self, columns: Columns, fold: Fold, dose: Array, out: Array) -> None:
         """As `Columns.curves`."""
 
-    def refitted(self, whole: WholeSample, bases: Bases, family: Family) -> Self:
-        """On all rows."""
+    def refitted(self, whole: WholeSample, bases: Bases, family: Family, *, grow: bool) -> Self:
+        """On more rows. To `grow` is to add the terms that only these show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,29 +72,38 @@ class Additive:
         features = np.repeat([chosen(term) for term in self.terms], [term.size for term in self.terms])
         return Additive(list(filter(chosen, self.terms)), self.coefficients[:, features])
 
-    def refitted(self, whole: WholeSample, bases: Bases, family: Family, also: Sequence[Term] = ()) -> "Additive":
-        """With `also` any of these terms that it lacks, and any that only all the rows show."""
+    def with_terms(self, terms: Sequence[Term]) -> "Additive":
+        """Those that it lacks start at zero."""
+        present = {term.identity for term in self.terms}
+        added = [term for term in terms if term.identity not in present]
+        coefficients = np.pad(self.coefficients, ((0, 0), (0, sum(term.size for term in added))))
+        return replace(self, terms=[*self.terms, *added], coefficients=coefficients)
 
+    def refitted(self, whole: WholeSample, bases: Bases, family: Family, *, grow: bool) -> "Additive":
         def view(chunk: Training) -> View:
             columns = Columns(bases, chunk.dose, chunk.covariates)
             return View(columns, partial(self.predict, columns))
 
-        search, present = self.resume(whole, bases, family, view), {term.identity for term in self.terms}
-        search.terms += [term for term in also if term.identity not in present]
+        search = self.resume(whole, bases, family, view, grow=grow)
         search.fit()
-        for _ in range(ROUNDS):
-            if not search.grow(by_dose=bases.of_dose is not None):
+        for _ in range(ROUNDS * grow):
+            if not search.grow(by_dose=bases.of_dose is not None) or search.fit() < WORTH_A_ROUND:
                 break
-            search.fit()
         return Additive.from_search(search)
 
-    def resume(self, whole: WholeSample, bases: Bases, family: Family, view: Callable[[Training], View]) -> Refit:
+    def resume(
+        self, whole: WholeSample, bases: Bases, family: Family, view: Callable[[Training], View], *, grow: bool
+    ) -> Refit:
         """The search that gave it. A prior is in units of a sampling variance, which falls with the rows."""
         variances = {term: np.minimum(prior * whole.size / self.rows, FREE) for term, prior in self.variances.items()}
+        terms = list(self.terms)
+        if not grow:
+            trimmed = (_trimmed(term, variances[term]) for term in terms)
+            variances = {term: prior for term, prior in trimmed if term.size}
         return Refit(
             bases=bases,
             rows=whole.size,
-            terms=list(self.terms),
+            terms=terms if grow else list(variances),
             variances=variances,
             considered=self.considered,
             whole=whole,
@@ -100,6 +111,16 @@ class Additive:
             view=view,
             absorbed=self.absorbed,
         )
+
+
+def _trimmed(term: Term, variance: Array) -> tuple[Term, Array]:
+    """Without the wiggliest functions, where the prior would leave nearly nothing of them."""
+    if term.kind in ("line", "free") or term.of_dose_alone:
+        return term, variance
+    variance = variance.reshape(term.shape)
+    sizes = (np.argwhere(variance > FAINT).max(axis=0, initial=-1) + 1).tolist()
+    stops = [start + size for (_, start, _), size in zip(term.factors, sizes, strict=True)]
+    return term.widened(stops), variance[tuple(map(slice, sizes))].ravel()
 
 
 def fit_additive(training: Training, columns: Columns, whole: WholeSample) -> tuple[Additive, Additive, Array]:

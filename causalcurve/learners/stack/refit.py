@@ -60,10 +60,12 @@ class Refit(Search):
     absorbed: float
     _fits: list[Fitted] = field(default_factory=list)
 
-    def fit(self) -> None:
-        for _ in range(1 if self.family.linear else MOST_PASSES):
-            if self._step() < 1 + self.ridge.kept.sum():
-                break
+    def fit(self) -> float:
+        """Gives the chi-square that it gained."""
+        gains = [self._step()]
+        while not self.family.linear and len(gains) < MOST_PASSES and gains[-1] > 1 + self.ridge.kept.sum():
+            gains.append(self._step())
+        return sum(gains)
 
     def _step(self) -> float:
         """One of Newton's, with the prior learned afresh. Gives its squared length, in standard errors."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.optimize import nnls
@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 from causalcurve.core.arrays import Array, matrix_root, weighted_gram
 from causalcurve.core.family import Family, Poisson
 from causalcurve.learners.base import Training, WholeSample
+from causalcurve.learners.stack import subsamples
 from causalcurve.learners.stack.columns import ALL_ROWS, Columns
 from causalcurve.learners.stack.indexed import Indexed, fit_indexed
 from causalcurve.learners.stack.kernels import fit_kernels, missed_patterns
@@ -20,12 +21,6 @@ from causalcurve.learners.stack.terms import Bases
 from causalcurve.learners.stack.trees import fit_trees
 from causalcurve.regression.neighbours import Pattern
 
-SEARCHED_ROWS = 10_000  # all are searched up to here
-SEARCHED_A_ROOT = 32  # times the root of the rows: the bias from what a search misses then falls as the error does
-SEARCHED_A_COVARIATE = 10  # so that each can have a line
-USUAL_KURTOSIS = 20  # beyond it, as with rare events, so few rows hold the information that more are searched
-MOST_CELLS = 30_000_000  # so that the search's features fit in about 3 GB
-TREE_ROWS = 4  # times those searched; trees cannot be refitted by sums
 MANY_PRODUCTS = 8  # more than a design of a few interactions has
 SEVERAL_PRODUCTS = 3  # with fewer, and no pattern in the residuals, trees have nothing to find
 NOTABLE_SHARE, NOTABLE_GAIN = 0.2, 10  # for an index member to be refitted on all rows; the gain is in rows' losses
@@ -37,7 +32,7 @@ class Stacking:
     def __init__(self, training: Training, model: StackModel) -> None:
         whole = training.whole or WholeSample.from_training(training)
         standard = partial(_standardised, model.origin, model.unit, model.link)
-        self.searched = _searched(training, whole.size)
+        self.searched = subsamples.searched(training, whole.size)
         self._given, self._training, self._model = standard(training), standard(self.searched), model
         self._whole = replace(whole, chunks=whole.chunks.map(standard))
         self._columns = Columns(model.bases, self.searched.dose, self.searched.covariates)
@@ -49,7 +44,7 @@ class Stacking:
     def start(cls, training: Training, link: Family, origin: float, unit: float) -> "Stacking":
         assert training.whole
         ceiling = float(np.log(2 * (training.target.max() - origin) / unit)) if isinstance(link, Poisson) else np.inf
-        bases = Bases(_searched(training, training.whole.size), training.whole)
+        bases = Bases(subsamples.typical(training, training.whole.size), training.whole)
         stacking = cls(training, StackModel(bases, [], link, origin, unit, ceiling))
         simple, additive, hints = fit_additive(stacking._training, stacking._columns, stacking._whole)
         stacking._model = replace(stacking._model, additive=additive, hints=hints)
@@ -96,8 +91,8 @@ class Stacking:
         done, additive = self._model.patterns, self._additive
         if patterns := [one for one in patterns if (one.columns, one.cells) not in done]:
             grown = fit_kernels(self._training, self._columns, additive, additive.predict(self._columns), patterns)
-            if additive.rows > grown.rows:
-                grown = grown.refitted(self._whole, self._model.bases, self._model.link, additive.terms)
+            if additive.rows > grown.rows:  # the search may have dropped what only more rows could show
+                grown = grown.with_terms(additive.terms)
             done = (*done, *((one.columns, one.cells) for one in patterns))
             self._model = replace(self._model, additive=grown, patterns=done)
             self._add(grown)
@@ -117,8 +112,7 @@ class Stacking:
             alone, stacked = np.diag(_error_products(self._training, np.array([self._held_out[self._additive], eta])))
             chosen = chosen if (alone - stacked) * len(eta) > NOTABLE_GAIN * stacked else []
             additive, *indexed = (
-                one if one.rows == whole.size else one.refitted(whole, model.bases, model.link)
-                for one in (self._additive, *chosen)
+                one if one.rows == whole.size else self._refitted(one) for one in (self._additive, *chosen)
             )
             assert isinstance(additive, Additive)
             model, members = replace(model, additive=additive), [additive, *indexed]
@@ -127,20 +121,22 @@ class Stacking:
         model = replace(model, members=[(share, member) for member, share in shares.items() if share > 0], trees=None)
         if not trees:
             return model
-        rows = self._given.at_most(TREE_ROWS * len(self._training)).by_fold()
+        rows = self._checked.by_fold()
         eta = np.minimum(replace(model, fold=rows.fold).eta(rows.dose, rows.covariates), model.ceiling)
         return replace(model, trees=fit_trees(rows, eta, self._ranked()))
 
+    @cached_property
+    def _checked(self) -> Training:
+        return subsamples.checked(self._given, self._whole.size)
+
+    def _refitted(self, member: Member) -> Member:
+        whole, bases, link = self._whole, self._model.bases, self._model.link
+        if len(self._checked) < whole.size:
+            member = member.refitted(WholeSample.from_training(self._checked), bases, link, grow=True)
+        return member.refitted(whole, bases, link, grow=len(self._checked) == whole.size)
+
     def _ranked(self) -> list[int]:
         return np.argsort(-self._model.importance(self._model.bases.width), kind="stable").tolist()
-
-
-def _searched(training: Training, size: int) -> Training:
-    """The rows on which terms are sought, sorted by fold."""
-    width, scores = training.covariates.shape[1], training.weight * training.scale(training.target)(training.target)
-    kurtosis = np.mean(np.square(scores**2)) / np.mean(scores**2) ** 2
-    rows = max(SEARCHED_ROWS, SEARCHED_A_ROOT * size**0.5, SEARCHED_A_COVARIATE * width)
-    return training.at_most(int(min(rows * max(kurtosis / USUAL_KURTOSIS, 1), MOST_CELLS / width))).by_fold()
 
 
 def _standardised(origin: float, unit: float, link: Family, training: Training) -> Training:

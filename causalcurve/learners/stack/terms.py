@@ -109,14 +109,13 @@ class Bases:
     def __init__(self, training: Training, whole: WholeSample, dose: DoseBasis | None = None) -> None:
         self._training, self._doses, self._size = training, whole.doses, whole.size
         self.scale, self.width = whole.scale, training.covariates.shape[1]
-        self._bases: dict[int, SplineBasis | None] = {}
-        self._tables: dict[int, Table] = {}
+        self._bases: dict[int, tuple[SplineBasis, Table] | None] = whole.bases
         self.expansions: dict[int, Expansion] = {}  # numbered after the covariates
         self.of_dose = dose or (None if training.dose is None else self.dose_basis())
 
     def __getstate__(self) -> dict[str, object]:
         """A fitted model has built every basis that it uses, so it travels without the rows."""
-        return vars(self) | {"_training": None, "_doses": None, "_tables": {}}
+        return vars(self) | {"_training": None, "_doses": None}
 
     def dose_basis(self, crowding: float | None = None, breaks: Sequence[Break] = ()) -> DoseBasis:
         training, doses = self._training, self._doses
@@ -130,18 +129,21 @@ class Bases:
 
     def basis(self, variable: int) -> SplineBasis | None:
         """None for a covariate with too few values to bend."""
+        built = self._built(variable)
+        return built[0] if built else None
+
+    def table(self, variable: int) -> Table:
+        built = self._built(variable)
+        assert built
+        return built[1]
+
+    def _built(self, variable: int) -> tuple[SplineBasis, Table] | None:
         if variable not in self._bases:
             values = Distribution.from_values(self._training.covariates[:, variable], self._training.weight)
             curved = len(values.values) > 2 and np.isfinite(self.scale.sd[variable])
-            self._bases[variable] = SplineBasis(values, COVARIATE_KNOTS) if curved else None
+            basis = SplineBasis(values, COVARIATE_KNOTS) if curved else None
+            self._bases[variable] = (basis, Table.from_basis(basis, self.scale[variable])) if basis else None
         return self._bases[variable]
-
-    def table(self, variable: int) -> Table:
-        if variable not in self._tables:
-            basis = self.basis(variable)
-            assert basis
-            self._tables[variable] = Table.from_basis(basis, self.scale[variable])
-        return self._tables[variable]
 
     def expand(self, expansion: Expansion) -> int:
         variable = self.width + len(self.expansions)
