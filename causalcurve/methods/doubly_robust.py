@@ -14,6 +14,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.chunks import Chunks
+from causalcurve.core.threads import own_threads
 from causalcurve.data.sample import Sample
 from causalcurve.inference.fitted import CurveFunction, FittedCurve, Resampling, Stacked
 from causalcurve.inference.influence import influence_root
@@ -83,6 +84,7 @@ class DoublyRobust(Method, name="doubly_robust"):
     def absorbs_effects(self, sample: Sample) -> bool:
         return True
 
+    @own_threads()
     def fit(self, sample: Sample, run: Run) -> FittedCurve:
         nuisance, blocks = self.fit_nuisance(sample, run)
         mu, basis = mean_score(sample, blocks, nuisance.riesz), nuisance.scores.dose
@@ -137,6 +139,7 @@ class DoublyRobust(Method, name="doubly_robust"):
         blocks = scores.blocks(sample)
         return Nuisance(outcome, dose, audit, scores, fit_riesz(sample, scores, blocks)), blocks
 
+    @own_threads()
     def _curve(self, run: Run, sample: Sample) -> CurveFunction:
         nuisance, blocks = self.fit_nuisance(sample, run)
         return BasisCurve(nuisance.scores.dose, mean_score(sample, blocks, nuisance.riesz))

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
-from causalcurve.core.threads import one_thread
+from causalcurve.core.threads import own_threads
 from causalcurve.data.sample import Sample
 from causalcurve.inference.fitted import CurveFunction, FittedCurve
 from causalcurve.methods.base import Run
@@ -53,7 +53,7 @@ class EstimatedBias:
     def _default(self) -> tuple[CurveFunction, CurveFunction, Audit]:
         from causalcurve.formula.model_frame import absorb_effects
 
-        with one_thread("blas", len(self.sample)):
+        with own_threads(len(self.sample)):
             sample = self.sample if self.sample.meta.absorbed_columns else absorb_effects(self.sample)[0]
             default = DoublyRobust().fit(sample, Run(self.seed))
         assert default.bias

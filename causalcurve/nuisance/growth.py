@@ -7,6 +7,7 @@ import numpy as np
 
 from causalcurve.core.arrays import Array, weighted_gram
 from causalcurve.core.keyed import Folds
+from causalcurve.core.threads import own_threads
 from causalcurve.data.sample import Sample
 from causalcurve.learners.base import Model
 from causalcurve.nuisance.audit import SUSPECT, Audit, Auditor, Finding
@@ -20,6 +21,7 @@ Outcome = TypeVar("Outcome", CrossFit, None)
 Dose = TypeVar("Dose", bound=DoseModel)
 
 
+@own_threads()
 def audited(sample: Sample, folds: Folds, outcome: Outcome, dose: Dose) -> tuple[Outcome, Dose, Audit]:
     """A method with no outcome model of the covariates leaves all that they do to the outcome in its residuals."""
     count = min(max(FEWEST_AUDITED, round(AUDITED_A_ROOT * len(sample) ** 0.5)), AUDIT_CELLS // len(sample.terms))

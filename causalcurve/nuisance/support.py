@@ -88,8 +88,7 @@ def _common_support(population: Distribution, scores: Array, node: Array, window
     def chance(kinds: Array, scores: Array) -> Array:
         counts = np.zeros((len(window), KINDS + 1))
         np.add.at(counts, (node, np.searchsorted(kinds, scores - slack)), 1)
-        expected = window @ np.cumsum(counts, axis=1)[:, :-1]
-        return special.gammainc(FLANKING_ROWS, expected, out=np.ones_like(expected), where=expected < 40)
+        return special.gammainc(FLANKING_ROWS, window @ np.cumsum(counts, axis=1)[:, :-1])
 
     return np.mean(chance(kinds, scores) * chance(-kinds[::-1], -scores)[:, ::-1], axis=1)
 

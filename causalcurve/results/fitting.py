@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from causalcurve.core.threads import one_thread
+from causalcurve.core.threads import own_threads
 from causalcurve.errors import CausalCurveError, in_copy, in_group
 from causalcurve.methods.base import Method, Run
 from causalcurve.methods.unadjusted import Unadjusted
@@ -24,7 +24,7 @@ def fit_groups(
     plain = Unadjusted(smoother=getattr(method, "smoother", "spline"))
 
     def fit(label: Any, frame: "ModelFrame") -> Group:
-        with in_group(by, label), one_thread("blas", len(frame.sample)):
+        with in_group(by, label), own_threads(len(frame.sample)):
             frame = frame.on_model_scale()
             frame = frame.with_effects_absorbed() if method.absorbs_effects(frame.sample) else frame
             group = Group(frame, (method if frame.sample.terms else plain).fit(frame.sample, run), run)

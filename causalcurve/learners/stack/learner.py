@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.family import Binomial, Family, Poisson
+from causalcurve.core.threads import own_threads
 from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training, WholeSample
 from causalcurve.learners.stack.model import StackModel
@@ -45,6 +46,7 @@ class Stack(Learner):
     def most_rows(self, size: int) -> int:
         return max(SUBSAMPLE_ROWS, checked_rows(size))
 
+    @own_threads()
     def fit(self, training: Training) -> StackModel:
         training = replace(training, whole=(whole := training.whole or WholeSample.from_training(training)))
         target, family = training.target, training.family
@@ -74,6 +76,7 @@ class Stack(Learner):
         model = self.fit(training)
         return [replace(model, fold=fold) for fold in range((training.whole or training).folds)]
 
+    @own_threads()
     def grow(self, models: Sequence[Model], training: Training, patterns: Sequence[Pattern]) -> Sequence[Model]:
         """With a kernel for each pattern."""
         stacks = [model for model in models if isinstance(model, StackModel) and model.additive]
