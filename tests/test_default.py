@@ -69,7 +69,9 @@ def test_a_mass_point_at_zero_has_its_own_level(method):
 @pytest.mark.parametrize("jump", [0, 0.8])
 def test_a_mass_point_inside_the_range_has_its_own_level_as_far_as_the_data_ask(method, jump):
     data = confounded(3000)
-    data = with_dose(data.t * (data.x2 > -0.3), lambda t: np.sin(t) + jump * (t == 0), data)
+    # Were x2 alone to decide, a propensity score could not tell the level at 0 from an effect of x2.
+    chance = np.random.default_rng(1).normal(size=len(data)) * (method == "gps")
+    data = with_dose(data.t * (data.x2 + chance > -0.3), lambda t: np.sin(t) + jump * (t == 0), data)
     fit = cc.dose_response(FORMULA, data, method)
     below, at, above = fit.tidy([-1e-6, 0, 1e-6]).estimate
     assert above == pytest.approx(below, abs=1e-4)

@@ -54,7 +54,8 @@ def find_breaks(basis: DoseBasis, dose: Array, response: Array, weight: Array, n
         if log_odds[-1] < max(log_odds) - LOOK_AHEAD:
             break
         around = starts.searchsorted(rows.dose.searchsorted(found.places[found.draws()[[0, -1]]])) + np.array([-1, 1])
-        finer = np.union1d(starts, rows.starts(*np.r_[starts, len(order)][around], min(FINER // np.ptp(around), BINS)))
+        first, stop = np.r_[starts, len(order)][around]
+        finer = np.union1d(starts, rows.starts(first, stop, min(FINER // np.ptp(around), BINS)))
         breaks.append(_Scan(basis, breaks, rows, finer).averaged(found.kind))
         starts = np.union1d(starts, rows.dose.searchsorted(breaks[-1].place))
     return breaks[: np.argmax(log_odds)]
@@ -187,8 +188,8 @@ class _Scan:
         )
 
     def averaged(self, kind: str) -> Break:
-        first_looks = self.posterior(kind, SHARP), self.posterior(kind, ROUNDINGS, every=COARSE)
-        likely = sum(look.smoothness for look in first_looks) > UNLIKELY
+        sharp, coarse = self.posterior(kind, SHARP), self.posterior(kind, ROUNDINGS, every=COARSE)
+        likely = sharp.smoothness + coarse.smoothness > UNLIKELY
         found, doses = self.posterior(kind, ROUNDINGS, likely=likely), self._doses
         drawn = found.draws()
         taken_up = found.cross[drawn] @ np.tensordot(found.smoothness, self._covariances[likely], 1)

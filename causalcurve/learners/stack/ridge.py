@@ -86,7 +86,7 @@ class Scatter(NamedTuple):
         scores = weight * (target - family.mean(eta))
         by_cluster = np.bincount(training.unit, scores, clusters) if clusters else np.empty(0)
         soft = np.count_nonzero((target > 0) & (target < 1)) if isinstance(family, Binomial) else len(target)
-        return cls(scores @ scores, by_cluster, weight @ family.gradient(eta), len(target), int(soft))
+        return cls(scores @ scores, by_cluster, float(weight @ family.gradient(eta)), len(target), int(soft))
 
     def noise(self, parameters: float, absorbed: float) -> float:
         """Unequal weights and shared shocks in clusters add to the noise, and so to the smoothing.

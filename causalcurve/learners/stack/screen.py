@@ -141,11 +141,11 @@ class _Plan:
             yield from (("by dose", (dose, second), by_dose[:, own]) for second, own in places)
         for local, row in zip(self.of_dose[1:], by_break, strict=True):
             yield from (("by break", (local, line), z) for line, z in zip(self.lines, row, strict=True))
-        for (leader, first), table in zip(self._triples(), triples, strict=True):
+        for (leader, start), table in zip(self._triples(), triples, strict=True):
             # There are so many that each must first pay for its place among them.
             clear = np.triu((table**2).sum(axis=0) > 2 * np.log((len(self.leaders) + 2) ** 3) + len(table), 1)
-            for second, third in np.argwhere(clear):
-                yield "triple", (leader, self.lines[first + second], self.lines[first + third]), table[:, second, third]
+            for one, other in np.argwhere(clear):
+                yield "triple", (leader, self.lines[start + one], self.lines[start + other]), table[:, one, other]
 
     def _triples(self) -> Iterator[tuple[Factor, int]]:
         """Each leader, and the first line that may follow it."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import nnls
@@ -24,6 +25,8 @@ from causalcurve.regression.neighbours import Pattern
 MANY_PRODUCTS = 8  # more than a design of a few interactions has
 SEVERAL_PRODUCTS = 3  # with fewer, and no pattern in the residuals, trees have nothing to find
 NOTABLE_SHARE, NOTABLE_GAIN = 0.2, 10  # for an index member to be refitted on all rows; the gain is in rows' losses
+
+M = TypeVar("M", bound=Member)
 
 
 class Stacking:
@@ -111,12 +114,9 @@ class Stacking:
             chosen = [one for one, share in shares.items() if isinstance(one, Indexed) and share > NOTABLE_SHARE]
             alone, stacked = np.diag(_error_products(self._training, np.array([self._held_out[self._additive], eta])))
             chosen = chosen if (alone - stacked) * len(eta) > NOTABLE_GAIN * stacked else []
-            additive, *indexed = (
-                one if one.rows == whole.size else self._refitted(one) for one in (self._additive, *chosen)
-            )
-            assert isinstance(additive, Additive)
-            model, members = replace(model, additive=additive), [additive, *indexed]
-            errors = whole.chunks.total(partial(_held_out_errors, model, members)) if indexed else np.ones((1, 1))
+            additive = self._refitted(self._additive)
+            model, members = replace(model, additive=additive), list[Member]([additive, *map(self._refitted, chosen)])
+            errors = whole.chunks.total(partial(_held_out_errors, model, members)) if chosen else np.ones((1, 1))
             shares = dict(zip(members, _shares(errors), strict=True))
         model = replace(model, members=[(share, member) for member, share in shares.items() if share > 0], trees=None)
         if not trees:
@@ -129,8 +129,10 @@ class Stacking:
     def _checked(self) -> Training:
         return subsamples.checked(self._given, self._whole.size)
 
-    def _refitted(self, member: Member) -> Member:
+    def _refitted(self, member: M) -> M:
         whole, bases, link = self._whole, self._model.bases, self._model.link
+        if member.rows == whole.size:
+            return member
         if len(self._checked) < whole.size:
             member = member.refitted(WholeSample.from_training(self._checked), bases, link, grow=True)
         return member.refitted(whole, bases, link, grow=len(self._checked) == whole.size)
