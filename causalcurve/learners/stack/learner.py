@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalcurve.core.family import Binomial, Family, Poisson
+from causalcurve.core.threads import own_threads
 from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training, WholeSample
 from causalcurve.learners.stack.model import StackModel
 from causalcurve.learners.stack.stacking import Stacking
+from causalcurve.learners.stack.subsamples import checked_rows
 from causalcurve.learners.stack.terms import Bases
 from causalcurve.regression.neighbours import Pattern
 
@@ -41,8 +43,10 @@ class Stack(Learner):
     PlugIn(learner=Stack(), folds=1)
     """
 
-    most_rows = SUBSAMPLE_ROWS
+    def most_rows(self, size: int) -> int:
+        return max(SUBSAMPLE_ROWS, checked_rows(size))
 
+    @own_threads()
     def fit(self, training: Training) -> StackModel:
         training = replace(training, whole=(whole := training.whole or WholeSample.from_training(training)))
         target, family = training.target, training.family
@@ -72,10 +76,11 @@ class Stack(Learner):
         model = self.fit(training)
         return [replace(model, fold=fold) for fold in range((training.whole or training).folds)]
 
+    @own_threads()
     def grow(self, models: Sequence[Model], training: Training, patterns: Sequence[Pattern]) -> Sequence[Model]:
         """With a kernel for each pattern."""
         stacks = [model for model in models if isinstance(model, StackModel) and model.additive]
         if not stacks:
             return models
         model = Stacking(training, stacks[0]).grown(patterns)
-        return [replace(model, fold=stack.fold) for stack in stacks]
+        return models if model is stacks[0] else [replace(model, fold=stack.fold) for stack in stacks]
