@@ -9,7 +9,7 @@ import pytest
 from support import confounded
 
 import causalcurve as cc
-from causalcurve.backends import streams
+from causalcurve.backends import kept, streams
 from causalcurve.data import partitioned
 
 FORMULA = "y ~ dose(t) + x1 + ns(x2, 3) + g + factor(k) + again"
@@ -32,6 +32,7 @@ def as_if_large():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(streams, "MOST_HELD_CELLS", 0)
         patch.setattr(streams, "PART_CELLS", 4000)
+        patch.setattr(kept, "FEWEST_MAPPED_BYTES", 1000)
         patch.setattr(partitioned, "MOST_GATHERED", 0)
         yield
 

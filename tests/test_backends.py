@@ -259,6 +259,17 @@ def test_temporary_files_go_with_the_fit(frame, held, large, tmp_path, monkeypat
     assert not open_files()
 
 
+def test_an_array_is_written_once(monkeypatch):
+    monkeypatch.setattr(kept, "FILE_BYTES", np.inf)
+    first = kept.Kept(np.arange(100_000.0))
+    (file,) = {region.file for region, _ in first._places}
+    second = kept.Kept({"tail": first.get()[50_000:], "new": np.ones(10_000)})
+    written = file.size - first._places[0][0].start
+    del first
+    assert 880_000 < written < 900_000
+    assert_allclose(np.r_[tuple(second.get().values())], np.r_[50_000:100_000, np.ones(10_000)])
+
+
 def test_a_full_disk_is_named(frame, held, large, monkeypatch):
     def append(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

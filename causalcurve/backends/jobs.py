@@ -5,6 +5,7 @@ import pickle
 from typing import Any, NoReturn
 
 from causalcurve.backends.base import DriverOnly
+from causalcurve.core.threads import keep_freed_memory
 from causalcurve.errors import CausalCurveError
 
 
@@ -37,4 +38,5 @@ class Job:
 
 
 def _load(pickled: bytes) -> Job:
+    keep_freed_memory()
     return Job(pickle.loads(pickled))

@@ -25,7 +25,7 @@ class LocalParts(Parts[T]):
         return list(on_threads(lambda part: function(loaded(part)), self.parts))
 
     def keep(self, function: Callable[[T], U]) -> "LocalParts[U]":
-        return LocalParts(self.collect(function if self.in_memory else lambda part: Kept(function(part))))
+        return LocalParts(self.collect(lambda part: Kept(function(part))))
 
     def chunks(self, produce: Callable[[T], Iterable[U]]) -> Chunks[U]:
         return Chunks(self.parts, lambda part: produce(loaded(part)))

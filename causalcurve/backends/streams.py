@@ -6,6 +6,7 @@ None promises the same order twice, and an Arrow reader cannot be read twice. So
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -36,14 +37,19 @@ class Stream(Source):
     def _batches(self, labels: Sequence[str], rows: int) -> Iterable[Any]: ...
 
     def read(self, labels: Sequence[str], convert: Convert[T]) -> LocalParts[T]:
-        parts, cells, spilt = list[Any](), 0, 0
-        with reading(self.name):
+        parts, cells = list[T](), 0
+        kept: list[Future[Kept[T]]] = []
+        with reading(self.name), ThreadPoolExecutor(1) as writer:
             for number, batch in enumerate(self._batches(labels, max(PART_CELLS // len(labels), 1))):
                 parts.append(convert(number, batch))
                 if (cells := cells + len(batch) * len(labels)) > MOST_HELD_CELLS:
-                    parts[spilt:], spilt = map(Kept, parts[spilt:]), len(parts)
+                    # One batch is written while the next is read, and no more wait.
+                    if kept:
+                        kept[-1].result()
+                    kept += [writer.submit(Kept, part) for part in parts]
+                    parts.clear()
         self._data = None  # so that a fit holds no file or connection
-        return LocalParts(parts)
+        return LocalParts(parts or [written.result() for written in kept])
 
     def with_weights(self, labels: Sequence[str], weights: Array, locate: Convert[slice]) -> pd.Series:
         return pd.Series(weights, name="weight")

@@ -23,7 +23,9 @@ class Columns:
         """multipliers @ columns.T"""
         of_powers, of_features, *of_crossed, of_added = np.split(multipliers, self._starts, axis=-1)
         index = of_features * self.factors @ self.features.T
-        index += np.concatenate([of_powers, of_added], axis=-1) @ np.hstack([self.powers, self.added]).T
+        index += of_powers @ self.powers.T
+        if self.added.size:
+            index += of_added @ self.added.T
         for dose, own in zip(self.doses, of_crossed, strict=True):
             index += own * self.factors[: self.crossed] @ self._crossed.T * dose
         return index

@@ -90,7 +90,9 @@ class Constraints:
     def columns(self, rows: Rows) -> Columns:
         first = self.crossed.start
         at_mass_point = rows.dose[:, None] == self._mass_points
-        powers = np.vander(self._dose_scale(rows.dose) * ~at_mass_point.any(axis=1), first, increasing=True)
+        powers = np.polynomial.polynomial.polyvander(
+            self._dose_scale(rows.dose) * ~at_mass_point.any(axis=1), first - 1
+        )
         powers[:, self.of_dose[1:]] = self._indicator_scale(at_mass_point)
         products = self._product_scale(self._multiply(rows)) if self._derives else np.empty((len(rows), 0))
         added = products[:, self._added_pairs[0]] * products[:, self._added_pairs[1]]

@@ -14,6 +14,22 @@ MOST_ADDED_CELLS = 200_000_000  # beyond the frame's own, so that a small frame 
 
 
 @dataclass(frozen=True, eq=False)
+class Unstacked:
+    """Stands for the `numbers` of rows that are only ever sliced, so that each column can stay where it lies."""
+
+    columns: Sequence[Array]
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        if not self.columns:
+            return np.empty((self.length, 0))[rows]
+        return np.array([column[rows] for column in self.columns], dtype=float).T
+
+
+@dataclass(frozen=True, eq=False)
 class Covariates:
     """Rows of a matrix whose `coded` columns are the indicators of levels."""
 
@@ -38,7 +54,8 @@ class Covariates:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | Array) -> "Covariates":
-        return Covariates(take_rows(self.numbers, rows), self.codes[rows], self.coded)
+        numbers = self.numbers[rows] if isinstance(self.numbers, Unstacked) else take_rows(self.numbers, rows)
+        return Covariates(numbers, self.codes[rows], self.coded)
 
     def select(self, columns: Sequence[int] | Array, *, in_place: bool = False) -> "Covariates":
         """`in_place` spends these covariates, and needs the columns in order, but saves a copy."""

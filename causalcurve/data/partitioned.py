@@ -159,8 +159,8 @@ def _changed(changes: Sequence[Change], rows: Rows | None, most: int = CHUNK_ROW
 
 
 def _whole(changes: Sequence[Change], rows: Rows) -> Rows:
-    return _joined(_changed(changes, rows)) if changes else rows
+    return _joined(_changed(changes, rows)) if changes else rows[:]
 
 
 def _joined(parts: Iterable[Rows | None]) -> Rows:
-    return Rows.join([rows for rows in parts if rows])
+    return Rows.join([rows[:] for rows in parts if rows])

@@ -206,13 +206,13 @@ class _Reader:
 
     def _read(self, variables: Variables, unit: Array, position: Array) -> Rows:
         evaluator = Evaluator(self.parsed.aliases, variables.columns, len(variables), self.learned)
-        return read_rows(evaluator, self.parsed, variables.weight, unit, position)
+        return read_rows(evaluator, self.parsed, variables.weight, unit, position, stacked=False)
 
     def require_row_by_row(self, subsample: CompleteCases, matrix: ModelMatrix) -> None:
         """A term such as `x - x.mean()` would mean something else in each batch."""
         rows = matrix.rows
         half = np.argsort(np.argsort(rows.dose)) < len(rows) // 2
-        alone = self._read(subsample.variables.where(half), rows.unit[half], rows.position[half])
+        alone = self._read(subsample.variables.where(half), rows.unit[half], rows.position[half])[:]
         apart, together = (
             np.column_stack([one.dose, one.outcome, one.covariates.numbers, one.covariates.codes])
             for one in (alone, rows)

@@ -20,15 +20,17 @@ from causalcurve.options import check_choice
 MOST_GROUPS = 20  # more cannot be read in one table or plot
 
 
-def read_rows(evaluator: Evaluator, parsed: Parsed, weight: Array, unit: Array, position: Array) -> Rows:
+def read_rows(
+    evaluator: Evaluator, parsed: Parsed, weight: Array, unit: Array, position: Array, *, stacked: bool = True
+) -> Rows:
     """Every variable, by its role."""
-
     dose = evaluator.vector(parsed.dose, "dose")
     outcome = outcome_values(evaluator, parsed.outcome) if parsed.outcome else np.zeros(len(dose))
     roles = {
         role: np.column_stack([evaluator.vector(code, role) for code in own]) for role, own in parsed.roles.items()
     }
-    return Rows(dose, outcome, evaluator.matrix(parsed.terms), weight, np.ones(len(dose)), unit, position, roles)
+    covariates = evaluator.matrix(parsed.terms, stacked=stacked)
+    return Rows(dose, outcome, covariates, weight, np.ones(len(dose)), unit, position, roles)
 
 
 def require_variation(rows: Rows, dose: str, outcome: str) -> None:

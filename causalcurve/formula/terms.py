@@ -15,7 +15,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from causalcurve.core.arrays import Array
 from causalcurve.core.units import as_floats, as_written
-from causalcurve.data.covariates import MOST_ADDED_CELLS, Covariates
+from causalcurve.data.covariates import MOST_ADDED_CELLS, Covariates, Unstacked
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula.columns import complete_column, is_categorical, tidy_column
 from causalcurve.formula.operators import OPERATORS, AsInR
@@ -127,22 +127,27 @@ class Evaluator:
         # A copy, so that later edits to the frame cannot reach the fit.
         return numbers.flatten()
 
-    def matrix(self, terms: list[Term]) -> Covariates:
+    def matrix(self, terms: list[Term], *, stacked: bool = True) -> Covariates:
         blocks = [[self.block(code) for code in term] for term in terms]
         choices = list(map(_choices, blocks))
         widths = np.array([math.prod(map(len, choice)) for choice in choices], dtype=object)
         coded = np.array([all(block.categorical for block in term) for term in blocks], dtype=bool) & (widths > 1)
         held = widths[~coded].sum()
         refuse_if_too_large(widths.sum(), self._rows, held, added=held - len(self._columns))
-        numbers, codes = np.empty((self._rows, held), order="F"), np.empty((self._rows, coded.sum()), dtype=np.int32)
-        free_numbers, free_codes = iter(numbers.T), iter(codes.T)
-        for factors, choice, is_coded, start in zip(blocks, choices, coded, widths.cumsum() - widths, strict=True):
-            if is_coded:
-                levels = [block.values for block in factors]
-                cell = np.ravel_multi_index(levels, list(map(len, choice)), mode="clip")
-                next(free_codes)[:] = np.where(np.min(levels, axis=0) < 0, -1, start + cell)
-            for places in () if is_coded else itertools.product(*choice):
-                next(free_numbers)[:] = functools.reduce(np.multiply, map(Block.column, factors, places))
+        laid_out = list(zip(blocks, choices, widths.cumsum() - widths, strict=True))
+        codes = np.empty((self._rows, coded.sum()), dtype=np.int32)
+        for out, (factors, choice, start) in zip(codes.T, itertools.compress(laid_out, coded), strict=True):
+            levels = [block.values for block in factors]
+            cell = np.ravel_multi_index(levels, list(map(len, choice)), mode="clip")
+            out[:] = np.where(np.min(levels, axis=0) < 0, -1, start + cell)
+        columns = (
+            functools.reduce(np.multiply, map(Block.column, factors, places))
+            for factors, choice, _ in itertools.compress(laid_out, ~coded)
+            for places in itertools.product(*choice)
+        )
+        numbers: Any = np.empty((self._rows, held), order="F") if stacked else Unstacked(list(columns), self._rows)
+        for number, column in enumerate(columns if stacked else ()):
+            numbers[:, number] = column
         return Covariates(numbers, codes, np.repeat(coded, widths.astype(int)))
 
     def names(self, term: Term) -> list[str]:
