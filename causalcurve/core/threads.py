@@ -81,7 +81,7 @@ def on_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator
         pending: deque[Future[Any]] = deque()
         for part in parts:
             pending.append(executor.submit(context.copy().run, function, part))
-            if len(pending) > 2 * allowed:
+            if len(pending) > allowed:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -14,6 +14,7 @@ SCALE_NODES = 257  # between which a column's scores are interpolated
 FITTING_ROWS = 3_000  # for a metric, and for the components; enough for either
 METRIC_CENTRES = 200  # a step's cost is their square
 METRIC_STEPS = 3  # later ones only fit the noise
+CACHED_ROWS = 512  # whose kernel stays in the processor's cache
 LEAST_EIGENVALUE = 1e-9  # of the largest
 
 
@@ -80,13 +81,16 @@ class KernelBasis:
     def __call__(self, covariates: Array, coefficients: Array) -> Array:
         """Sums of the first so many functions, a column each."""
         components = self.components[:, : len(coefficients)] @ coefficients
-        return gaussian(self.coordinates(covariates), self.centres) @ components
+        points, sums = self.coordinates(covariates), np.empty((len(covariates), components.shape[1]))
+        for rows in (slice(start, start + CACHED_ROWS) for start in range(0, len(points), CACHED_ROWS)):
+            np.matmul(gaussian(points[rows], self.centres), components, out=sums[rows])
+        return sums
 
 
 def gaussian(points: Array, centres: Array) -> Array:
-    exponent = points @ centres.T
-    exponent -= np.vecdot(points, points)[:, None] / 2
-    exponent -= np.vecdot(centres, centres) / 2
+    left = np.column_stack([points, -np.vecdot(points, points) / 2, np.ones(len(points))])
+    right = np.column_stack([centres, np.ones(len(centres)), -np.vecdot(centres, centres) / 2])
+    exponent = left @ right.T
     return np.exp(np.maximum(exponent, -40, out=exponent), out=exponent)  # smaller numbers slow the processor
 
 

@@ -74,9 +74,12 @@ def posterior(precision: Array, variance: Array) -> Array:
     scaled = precision * scale * scale[:, None]
     np.fill_diagonal(scaled, 1 + 1e-12)
     with one_thread("blas"):
-        inverse = linalg.lapack.dpotri(linalg.cholesky(scaled, lower=True, check_finite=False), lower=True)[0]
-    inverse += np.tril(inverse, -1).T
-    return inverse * scale * scale[:, None]
+        factor = linalg.cholesky(scaled.T, lower=True, overwrite_a=True, check_finite=False)
+        lower = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, np.diag(lower))
+    inverse *= scale
+    return np.multiply(inverse, scale[:, None], out=inverse)
 
 
 def update_variances(layout: Layout, variance: Array, covariance: Array, mean: Array) -> Array:
