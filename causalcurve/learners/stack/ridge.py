@@ -9,8 +9,8 @@ from scipy import linalg
 from causalcurve.core.arrays import Array, runs, weighted_gram
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Binomial, Family
+from causalcurve.core.tally import unit_sums
 from causalcurve.core.threads import one_thread
-from causalcurve.inference.clusters import unit_sums
 from causalcurve.learners.base import Training
 from causalcurve.regression import marginal_likelihood
 from causalcurve.regression.glm import LINK_VARIANCE, Block, Features, PenalisedGLM
