@@ -173,6 +173,14 @@ class Learner(Options, ABC):
             tick()
         return models
 
+    def keeps_terms(self, size: int) -> bool:
+        """Whether, on so many rows, a bootstrap may `refit` its models and not start again."""
+        return False
+
+    def refit(self, models: Sequence[Model], training: Training) -> Sequence[Model]:
+        """The same terms, under other weights."""
+        raise NotImplementedError
+
     def grow(self, models: Sequence[Model], training: Training, patterns: Sequence[Pattern]) -> Sequence[Model]:
         """The models that `training` gave, with more room in the patterns' columns, if the learner can give it."""
         return models

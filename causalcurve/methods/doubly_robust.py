@@ -116,7 +116,7 @@ class DoublyRobust(Method, name="doubly_robust"):
             influence=BasisCurve(basis, root),
             bias=Stacked([BasisCurve(basis, bias), curve.break_doubt, nuisance.audit]),
             unpenalised=partial(FittedCurve, *tested, df_resid=df_resid),
-            refit=partial(refit_each, partial(self._curve, Run(run.seed))),
+            refit=partial(refit_each, partial(self._curve, Run(run.seed), nuisance)),
             resampling=Resampling(batch=2),
             df_resid=df_resid,
             link=nuisance.scores.family,
@@ -135,13 +135,15 @@ class DoublyRobust(Method, name="doubly_robust"):
         outcome = crossfitting.fit_outcome(sample, learner, run.progress)
         dose = ExpectedDose.fit(sample, Stack(), crossfitting)
         outcome, dose, audit = audited(sample, crossfitting.folds, outcome, dose)
-        scores = BalancingScores(sample, outcome, dose)
-        blocks = scores.blocks(sample)
-        return Nuisance(outcome, dose, audit, scores, fit_riesz(sample, scores, blocks)), blocks
+        return _balanced(sample, outcome, dose, audit)
 
     @own_threads()
-    def _curve(self, run: Run, sample: Sample) -> CurveFunction:
-        nuisance, blocks = self.fit_nuisance(sample, run)
+    def _curve(self, run: Run, first: "Nuisance", sample: Sample) -> CurveFunction:
+        if first.outcome.learner.keeps_terms(len(sample)):
+            models = first.outcome.outcome_reweighted(sample), first.dose.reweighted(sample)
+            nuisance, blocks = _balanced(sample, *models, first.audit)
+        else:
+            nuisance, blocks = self.fit_nuisance(sample, run)
         return BasisCurve(nuisance.scores.dose, mean_score(sample, blocks, nuisance.riesz))
 
 
@@ -156,6 +158,14 @@ class Nuisance:
     def individual_curves(self, covariates: Array, at: Array) -> Array:
         block = self.scores.new_rows(covariates)
         return BasisCurve(self.scores.dose, block.curves + self.riesz.curves(block))(at, 0)
+
+
+def _balanced(
+    sample: Sample, outcome: CrossFit, dose: ExpectedDose, audit: Audit
+) -> tuple[Nuisance, Chunks[ScoredBlock]]:
+    scores = BalancingScores(sample, outcome, dose)
+    blocks = scores.blocks(sample)
+    return Nuisance(outcome, dose, audit, scores, fit_riesz(sample, scores, blocks)), blocks
 
 
 def mean_score(sample: Sample, blocks: Chunks[ScoredBlock], riesz: TensorRegression) -> Array:

@@ -23,6 +23,7 @@ from causalcurve.methods.base import Method, Run
 from causalcurve.methods.estimated_bias import with_estimated_bias
 from causalcurve.nuisance.crossfit import CrossFit, CrossFitting
 from causalcurve.options import check_whole
+from causalcurve.regression.tensor import BasisCurve
 
 MANY_CELLS = 100_000  # of covariates, beyond which a refit takes most of a second
 ROUGH_STEP = 0.05  # a step function's slope is a difference over this share of the doses
@@ -59,6 +60,7 @@ class PlugIn(Method, name="plugin"):
     """
 
     title = "Plug-in outcome model"
+    scales_out = True
 
     learner: Any = "stack"
     folds: int = 1
@@ -75,7 +77,7 @@ class PlugIn(Method, name="plugin"):
         fitted = FittedCurve(
             curve=_average(sample, outcome),
             influence=None,
-            refit=partial(refit_each, partial(self._curve, Run(run.seed))),
+            refit=partial(refit_each, partial(self._curve, Run(run.seed), outcome)),
             resampling=Resampling(batch=2, count=50 if len(sample) * len(sample.terms) <= MANY_CELLS else 20),
             df_resid=sample.df_resid(1),
             mass_points=sample.treatment.mass_points if isinstance(as_learner(self.learner), Stack) else np.empty(0),
@@ -90,11 +92,17 @@ class PlugIn(Method, name="plugin"):
             sample, as_learner(self.learner), run.progress
         )
 
-    def _curve(self, run: Run, sample: Sample) -> CurveFunction:
-        return _average(sample, self._fit(sample, run))
+    def _curve(self, run: Run, first: CrossFit, sample: Sample) -> CurveFunction:
+        kept = first.learner.keeps_terms(len(sample))
+        return _average(sample, first.outcome_reweighted(sample) if kept else self._fit(sample, run))
 
 
 def _average(sample: Sample, outcome: CrossFit) -> CurveFunction:
+    model = outcome.models[0]
+    if (basis := model.dose_basis) and model.family(sample.family).linear:  # one pass then serves for every dose
+        nodes, projection = basis.nodes, basis.projection
+        total = sample.chunks.total(lambda rows: rows.weight @ outcome.projected(rows, nodes, projection))
+        return BasisCurve(basis, total / len(sample))
     mean = partial(_mean_curve, sample, outcome)
     return (
         partial(read_sparingly, mean, mass_points=sample.treatment.mass_points)

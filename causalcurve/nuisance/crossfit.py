@@ -86,6 +86,13 @@ class CrossFit:
     def grown(self, training: Training, patterns: Sequence[Pattern]) -> "CrossFit":
         return replace(self, models=self.learner.grow(self.models, training, patterns))
 
+    def reweighted(self, training: Training) -> "CrossFit":
+        """For a bootstrap, where the learner `keeps_terms`."""
+        return replace(self, models=self.learner.refit(self.models, training))
+
+    def outcome_reweighted(self, sample: Sample) -> "CrossFit":
+        return self.reweighted(self.crossfitting.training(sample, self.learner))
+
     def predict(self, rows: Rows, *, with_dose: bool = True) -> Array:
         return self.each(
             rows, lambda model, part: model.predict(part.dose if with_dose else None, part.covariates.dense())

@@ -34,6 +34,12 @@ class ExpectedDose(DoseModel):
     def refit(self, sample: Sample) -> "ExpectedDose":
         return self.fit(sample, self.regression.learner, self.regression.crossfitting)
 
+    def reweighted(self, sample: Sample) -> "ExpectedDose":
+        """For a bootstrap, where the learner `keeps_terms`."""
+        fit = self.regression
+        model = replace(self, regression=fit.reweighted(_of_dose(sample, fit.learner, fit.crossfitting)))
+        return replace(model, spread=self.spread.reweighted(model._of_spread(sample))) if self.spread else model
+
     def with_spread(self, sample: Sample) -> "ExpectedDose":
         if self.spread:
             return self

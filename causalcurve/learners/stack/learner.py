@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from causalcurve.core.threads import own_threads
 from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training, WholeSample
 from causalcurve.learners.stack.model import StackModel
-from causalcurve.learners.stack.stacking import Stacking
-from causalcurve.learners.stack.subsamples import checked_rows
+from causalcurve.learners.stack.stacking import Stacking, reweighted
+from causalcurve.learners.stack.subsamples import FEWEST_SEARCHED, checked_rows
 from causalcurve.learners.stack.terms import Bases
 from causalcurve.regression.neighbours import Pattern
 
@@ -75,6 +76,15 @@ class Stack(Learner):
         """Terms and penalties are chosen once, on all rows. Coefficients are fitted without the fold."""
         model = self.fit(training)
         return [replace(model, fold=fold) for fold in range((training.whole or training).folds)]
+
+    def keeps_terms(self, size: int) -> bool:
+        return size > FEWEST_SEARCHED
+
+    @own_threads()
+    def refit(self, models: Sequence[Model], training: Training) -> Sequence[Model]:
+        stacks = cast(Sequence[StackModel], models)
+        model = reweighted(stacks[0], cast(WholeSample, training.whole))
+        return [replace(model, fold=stack.fold) for stack in stacks]
 
     @own_threads()
     def grow(self, models: Sequence[Model], training: Training, patterns: Sequence[Pattern]) -> Sequence[Model]:

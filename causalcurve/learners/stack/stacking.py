@@ -1,6 +1,6 @@
 """Fit the stack's members under one link, leave out each fold by algebra, and weight them by held-out error."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar
@@ -34,7 +34,7 @@ class Stacking:
 
     def __init__(self, training: Training, model: StackModel) -> None:
         whole = training.whole or WholeSample.from_training(training)
-        standard = partial(_standardised, model.origin, model.unit, model.link)
+        standard = _standardising(model)
         self.searched = subsamples.searched(training, whole.size)
         self._given, self._training, self._model = standard(training), standard(self.searched), model
         self._whole = replace(whole, chunks=whole.chunks.map(standard))
@@ -141,8 +141,16 @@ class Stacking:
         return np.argsort(-self._model.importance(self._model.bases.width), kind="stable").tolist()
 
 
-def _standardised(origin: float, unit: float, link: Family, training: Training) -> Training:
-    return replace(training, target=(training.target - origin) / unit, family=link)
+def reweighted(model: StackModel, whole: WholeSample) -> StackModel:
+    """With the same terms, shares and trees."""
+    whole = replace(whole, chunks=whole.chunks.map(_standardising(model)))
+    members = [(share, one.refitted(whole, model.bases, model.link, grow=False)) for share, one in model.members]
+    return replace(model, members=members)
+
+
+def _standardising(model: StackModel) -> Callable[[Training], Training]:
+    origin, unit, link = model.origin, model.unit, model.link
+    return lambda training: replace(training, target=(training.target - origin) / unit, family=link)
 
 
 def _held_out_errors(model: StackModel, members: Sequence[Member], chunk: Training) -> Array:
