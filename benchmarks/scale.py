@@ -83,12 +83,14 @@ def on_duckdb(paths):
 
 @contextmanager
 def on_dask(paths):
+    import dask
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     options = {"n_workers": CORES, "threads_per_worker": 1, "memory_limit": "2GB", "scheduler_kwargs": scheduler}
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     with LocalCluster(**options, **loopback) as cluster, Client(cluster):
         yield dd.read_parquet(paths)
 

@@ -51,9 +51,10 @@ def dose_response(
         dose on the log scale, gives zero a level of its own, and still reports in the units of ``t``. Formulas run
         Python code, so never pass one that you do not trust.
     data : DataFrame or list of DataFrame
-        A pandas or polars frame, or an Arrow table. A Dask frame works with the default method, ``"ebal"``,
-        ``"stable"`` and ``"unadjusted"``. A list holds imputed copies of one data set, which are pooled by Rubin's
-        rules.
+        A pandas or polars frame. Or one that need not fit in memory, and is read once: a lazy polars frame, a DuckDB
+        relation, an Arrow table, dataset, scanner or reader, a Dask frame, or a Spark frame such as a Hive table. The
+        networks, a ``tolerance`` and ``missing="impute"`` need the rows in memory, and refuse the last two. A list
+        holds imputed copies of one data set, which are pooled by Rubin's rules.
     method : str or Method
         A name from the table below, or an object that holds its options, such as ``EntropyBalancing(moments=2)``.
     grid : array_like, optional

@@ -17,7 +17,13 @@ from causalcurve.results import tables
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = re.findall(r"^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
-ONLY_USER = {"formulaic": "formula", "narwhals": "formula", "torch": "neural"}
+ONLY_USER = {
+    "formulaic": "formula",
+    "narwhals": "formula",
+    "torch": "neural",
+    "dask": "backends",
+    "pyspark": "backends",
+}
 
 
 def imported(folder):
