@@ -27,6 +27,7 @@ from support import confounded, refused
 
 import causalcurve as cc
 from causalcurve.backends import kept
+from causalcurve.data.rows import is_drawn
 from causalcurve.formula import snapshot
 
 ENDS = [0, 5, 6, 100, 100, 1499]  # some partitions are empty, and one has only an incomplete row
@@ -112,9 +113,23 @@ def test_every_type_and_any_name(held, large, engine):
         (cc.ColangeloLee(folds=2), ROLES),
         (cc.ColangeloLee.paper(folds=2), {"trim": (-2, 2)}),
         ("subclass", {}),
+        ("plugin", {}),
         ("unadjusted", {}),
     ],
-    ids=["default", "ebal", "stable", "ipw", "cbgps", "gps", "gps-paper", "dml", "dml-paper", "subclass", "unadjusted"],
+    ids=[
+        "default",
+        "ebal",
+        "stable",
+        "ipw",
+        "cbgps",
+        "gps",
+        "gps-paper",
+        "dml",
+        "dml-paper",
+        "subclass",
+        "plugin",
+        "unadjusted",
+    ],
 )
 def test_every_method_from_one_reading(frame, large, tmp_path, method, options):
     data, log = frame[::2], tmp_path / "read"
@@ -152,17 +167,22 @@ def test_sensitivity_predictions_and_pickles(held, large, engine, method):
 
 def test_more_rows_than_the_subsample(held, monkeypatch):
     data = confounded(210_000)
-    data = data.assign(t=np.exp(data.t / 2), y=np.where(data.y > 0, "yes", "no"), g=np.where(data.index < 8, "z", "a"))
+    data = data.assign(y=np.where(data.y > 0, "yes", "no"), g=np.where(data.index < 8, "z", "a"))
+    data = data.assign(t=np.exp(data.t / 2)).sort_values("t")
+    # A level that the subsample lacks, on rows with high doses.
+    data["h"] = np.isin(np.arange(len(data)), np.flatnonzero(~is_drawn(np.arange(len(data)), 0.5))[-6:])
     formula, knots = "y ~ dose(t) + scale(x1) + x2 + g", cc.Spline(knots=[0.2, 0.7, 1.4, 4])
     monkeypatch.setattr("causalcurve.backends.streams.MOST_HELD_CELLS", 0)
-    stream = held("dataset", data.sort_values("t"))
+    stream = held("dataset", data)
     for method in (cc.EntropyBalancing(moments=1, smoother=knots), cc.IPW(smoother=knots)):
-        fit, expected = (cc.dose_response(formula, rows, method) for rows in (stream, data))
+        fit, expected = (cc.dose_response(formula, rows, method) for rows in (stream, data.sort_index()))
         assert is_partitioned(fit)
         assert_agree(fit, expected)
     assert_allclose(fit.weight_distribution(), expected.weight_distribution(), rtol=0.03)
     fit, expected = (
-        cc.dose_response("x2 ~ dose(t) + x1", rows, cc.HiranoImbens(dose_model="gamma", surface="quadratic"))
+        cc.dose_response(
+            "x2 ~ dose(t) + x1 + factor(h)", rows, cc.HiranoImbens(dose_model="gamma", surface="quadratic")
+        )
         for rows in (stream, data)
     )
     assert_agree(fit, expected, 1e-6)

@@ -231,7 +231,9 @@ class Gamma(_Linear):
         with np.errstate(all="ignore"), warnings_filtered("ignore", category=ModelWarning):
             options = {"min_method": "trust-exact", "gtol": 1e-8, "maxiter": 200, "max_start_irls": 0, "disp": False}
             fit = model.fit(np.zeros(design.size), method="minimize", scale=1.0, **options)
-        return fit.params + np.log(unit) * np.eye(design.size)[0]
+        # Of the solutions for rows that lack a level, the least.
+        gram = model.exog.T @ model.exog
+        return np.linalg.lstsq(gram, gram @ fit.params, rcond=1e-12)[0] + np.log(unit) * np.eye(design.size)[0]
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         shape, log_ratio = np.exp(parameters[:, 1:]), np.log(dose) - parameters[:, :1]
