@@ -60,7 +60,6 @@ class PlugIn(Method, name="plugin"):
     """
 
     title = "Plug-in outcome model"
-    scales_out = True
 
     learner: Any = "stack"
     folds: int = 1
@@ -68,6 +67,11 @@ class PlugIn(Method, name="plugin"):
     def __post_init__(self) -> None:
         as_learner(self.learner)
         check_whole("folds", self.folds, 1, 100)
+
+    @property
+    def scales_out(self) -> bool:
+        """Any other learner would see only a subsample, and nothing here corrects that."""
+        return isinstance(as_learner(self.learner), Stack)
 
     def absorbs_effects(self, sample: Sample) -> bool:
         return True
