@@ -168,7 +168,7 @@ def test_sensitivity_predictions_and_pickles(held, large, engine, method):
 def test_more_rows_than_the_subsample(held, monkeypatch):
     data = confounded(210_000)
     data = data.assign(y=np.where(data.y > 0, "yes", "no"), g=np.where(data.index < 8, "z", "a"))
-    data = data.assign(t=np.exp(data.t / 2)).sort_values("t")
+    data = data.assign(t=np.exp(data.t / 2), j=data.x2 + 0.3 * (data.t > 0)).sort_values("t")
     # A level that the subsample lacks, on rows with high doses.
     data["h"] = np.isin(np.arange(len(data)), np.flatnonzero(~is_drawn(np.arange(len(data)), 0.5))[-6:])
     formula, knots = "y ~ dose(t) + scale(x1) + x2 + g", cc.Spline(knots=[0.2, 0.7, 1.4, 4])
@@ -179,13 +179,10 @@ def test_more_rows_than_the_subsample(held, monkeypatch):
         assert is_partitioned(fit)
         assert_agree(fit, expected)
     assert_allclose(fit.weight_distribution(), expected.weight_distribution(), rtol=0.03)
-    fit, expected = (
-        cc.dose_response(
-            "x2 ~ dose(t) + x1 + factor(h)", rows, cc.HiranoImbens(dose_model="gamma", surface="quadratic")
-        )
-        for rows in (stream, data)
-    )
-    assert_agree(fit, expected, 1e-6)
+    formula, method = "j ~ dose(t) + x1 + factor(h)", cc.HiranoImbens(dose_model="gamma")
+    fit, expected = (cc.dose_response(formula, rows, method) for rows in (stream, data))
+    assert "a step near" in fit.summary().facts["Breaks"]
+    assert (abs(fit.coef() - expected.coef()).to_numpy() < 0.3 * expected.tidy().std_error).all()
 
 
 @pytest.mark.parametrize("engine", ["dask", "duckdb"])

@@ -13,6 +13,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 PART_CELLS = 2**23  # 64 MB, where the parts are ours to cut
+QUOTED_END = 200  # characters
 
 # From a number that puts a part in order, and the engine's own frame of its rows.
 Convert = Callable[[int, Any], T]
@@ -77,5 +78,8 @@ def reading(name: str, remedy: str = "") -> Iterator[None]:
     except (CausalCurveError, MemoryError, Warning):
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+        # An engine's message can be a whole stack trace, with the cause at either end.
+        text = " ".join(str(error).split())
+        text = text if len(text) <= 2 * QUOTED_END else f"{text[:QUOTED_END]} ... {text[-QUOTED_END:]}"
+        cause = f"{type(error).__name__}: {text}"
         raise CausalCurveError(f"The {name} could not be read ({cause}). {remedy}".strip()) from error

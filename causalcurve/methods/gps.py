@@ -1,7 +1,7 @@
 """The generalised propensity score (Hirano and Imbens 2004)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -152,13 +152,13 @@ class _Spline:
     def __init__(self, sample: Sample, model: DoseDensity) -> None:
         self._sample, self._model = sample, model
         self._scores = slice(1 + model.scale_varies)
-        some = replace(sample, rows=sample.collect())  # all of those in memory, and enough of others to place a break
-        heaps, rows = sample.treatment.heaps(some.rows.dose), some.rows
-        scores = some.chunks.stack(lambda rows: model.parameters(rows).T).T[:, self._scores]
+        rows = sample.collect()
+        heaps = sample.treatment.heaps(rows.dose)
+        scores = rows.chunks().stack(lambda part: model.parameters(part).T).T[:, self._scores]
         blocks = self._regress(TensorBasis(sample.treatment.basis_with(heaps), scores, rows.weight))
-        own = self._basis.dose(rows.dose, continuous=True) @ self._fit.average[1:]
-        response = own + (blocks if rows is sample.rows else self._blocks(some)).stack(self._fit.residuals)
-        if breaks := find_breaks(self._basis.dose, rows.dose, response, rows.weight, self._fit.noise * len(sample)):
+        dose, residual, weight = self._residuals(blocks, rows)
+        response = self._basis.dose(dose, continuous=True) @ self._fit.average[1:] + residual
+        if breaks := find_breaks(self._basis.dose, dose, response, weight, self._fit.noise * len(sample)):
             self._regress(TensorBasis(sample.treatment.basis_with(heaps, breaks), scores, rows.weight))
         self._average = self._fit.average
         self.edf, (self.mass_points, self.breaks) = self._fit.glm.edf, self._fit.clear_features()
@@ -168,13 +168,27 @@ class _Spline:
 
     def _regress(self, basis: TensorBasis) -> Chunks[TensorBlock]:
         self._basis, sample = basis, self._sample
-        blocks = self._blocks(sample)
+        cells = len(sample) * len(basis.cells[0])
+        blocks = sample.chunks.map(lambda rows: self._block(rows, self._model.parameters(rows)), cells)
         self._fit = TensorRegression.fit(sample, basis, blocks).leverage_corrected(sample, blocks)
         return blocks
 
-    def _blocks(self, sample: Sample) -> Chunks[TensorBlock]:
-        cells = len(sample) * len(self._basis.cells[0])
-        return sample.chunks.map(lambda rows: self._block(rows, self._model.parameters(rows)), cells)
+    def _residuals(self, blocks: Chunks[TensorBlock], subsample: Rows) -> tuple[Array, Array, Array]:
+        """With their doses and weights. Of partitioned rows, each is pooled with a neighbour in the subsample."""
+        if len(subsample) == len(self._sample):
+            return subsample.dose, blocks.stack(self._fit.residuals), subsample.weight
+        doses = np.sort(subsample.dose)
+
+        def sums(block: TensorBlock) -> Array:
+            rows = block.rows
+            first, stop = doses[:-1].searchsorted(rows.dose), doses.searchsorted(rows.dose, "right")
+            pool = first + rows.position % np.maximum(stop - first, 1)
+            return np.array(
+                [np.bincount(pool, rows.weight * own, len(doses)) for own in (1, self._fit.residuals(block))]
+            )
+
+        weight, total = blocks.total(sums)
+        return doses[weight > 0], total[weight > 0] / weight[weight > 0], weight[weight > 0]
 
     def _block(self, rows: Rows, parameters: Array) -> TensorBlock:
         basis = self._basis.score_basis(parameters[:, self._scores])
