@@ -13,6 +13,7 @@ from causalcurve.learners.base import Model
 from causalcurve.nuisance.audit import SUSPECT, Audit, Auditor, Finding
 from causalcurve.nuisance.crossfit import CrossFit
 from causalcurve.nuisance.dose_model import DoseModel
+from causalcurve.regression.neighbours import beyond_rounding
 
 FEWEST_AUDITED, AUDITED_A_ROOT = 20_000, 100  # rows; the latter times the root of all, as the standard error falls
 AUDIT_CELLS = 10_000_000  # so that a wide sample takes no more memory
@@ -62,6 +63,7 @@ def _findings(sample: Sample, auditor: Auditor, outcome: CrossFit | None, dose: 
     # Both residuals are net of what the dose model knows, which every method that is audited takes up.
     powers = np.vander((location - location.mean()) / (location.std() + 1e-9), 3)
     residual = _net(residual, [powers, np.log(scale), symmetrised, symmetrised**2], rows.weight)
+    residual = beyond_rounding(residual, float(sample.outcome_scale.sd))
     kernels = [kernel for model in _learned(outcome, dose) for kernel in model.kernels()]
     return auditor.findings(residual, _net(symmetrised, [powers], rows.weight), scale, kernels[:2])
 

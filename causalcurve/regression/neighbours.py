@@ -20,6 +20,7 @@ EXAMINED, PAIRED = 40, 16  # columns that are considered alone, and in pairs
 NEAREST = 28  # fewer are noisy, and more are too far away
 BLOCK_ROWS, FEWEST_BLOCK_ROWS = 2**11, 2**7  # among which the nearest are sought; few dimensions need few
 DISTANCES = 2**23  # beyond which blocks shrink: the rows are then so dense that any in a small block are near
+EXACT = 1e-4  # of the target's standard deviation
 APART = 1e15  # the distance between rows of one fold
 SCANNED_FOLDS = 5  # a scan pools the folds into so many, which costs a twentieth of z and halves the time
 SCANNED_CELLS = 2**16  # at a time, so that they stay in the cache
@@ -127,6 +128,11 @@ def nearest(points: Array, fold: Array, weight: Array) -> Smoother:
     matrix = sparse.csr_array((usable.ravel(), found.ravel(), starts), shape=(rows, rows))
     total = matrix @ weight + 1e-300
     return lambda values: matrix @ (weight * values) / total
+
+
+def beyond_rounding(residual: Array, sd: float) -> Array:
+    """Nothing, where a fit is all but exact. A z has no units, and would find a pattern in the least error."""
+    return residual * (residual.std() > EXACT * sd)
 
 
 def covariance(smoother: Smoother, first: Array, second: Array, weight: Array, unit: Array) -> tuple[float, float]:

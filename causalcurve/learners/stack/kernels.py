@@ -12,11 +12,12 @@ from causalcurve.learners.stack.ridge import working
 from causalcurve.learners.stack.search import SearchInMemory
 from causalcurve.learners.stack.terms import DOSE, Term
 from causalcurve.regression.kernel import FITTING_ROWS, Coordinates, KernelBasis, learn_metric
-from causalcurve.regression.neighbours import Grids, Pattern, covariance, nearest
+from causalcurve.regression.neighbours import Grids, Pattern, beyond_rounding, covariance, nearest
 
 JOINT = 8  # covariates in the kernel of all of them; in more, every row is about as far from every other
 GRID_Z, JOINT_Z = 5.5, 2.5  # seldom reached by chance, though each pair of rows counts twice in them
 CENTRES_A_CELL = 3  # of a grid twice as fine as the one on which a pattern showed best
+IDLE_KERNEL = 3  # effective parameters
 BY_DOSE = 4, 40  # functions of the dose and of a kernel, to start with
 MOST_FEATURES = 1_000  # up to which terms are widened; a fit is cubic in them
 
@@ -27,7 +28,7 @@ def missed_patterns(training: Training, held_out_eta: Array, ranked: Sequence[in
     With `joint`, the latter needs no such evidence.
     """
     weight, response = working(training, held_out_eta)
-    residual, found = response - held_out_eta, []
+    residual, found = beyond_rounding(response - held_out_eta, 1), []
     scanned = Grids(training.covariates, ranked, training.fold, weight).scan(residual)[0]
     if scanned and (best := max(scanned)).z > GRID_Z:
         # A pair shows whatever one of its columns does.
@@ -42,13 +43,16 @@ def missed_patterns(training: Training, held_out_eta: Array, ranked: Sequence[in
 
 def fit_kernels(
     training: Training, columns: Columns, additive: Additive, eta: Array, patterns: Sequence[Pattern]
-) -> Additive:
-    """The additive model, with a kernel for each pattern."""
+) -> Additive | None:
+    """The additive model, with a kernel for each pattern. None where they find nothing, as after a false alarm."""
     search = SearchInMemory.start(training, columns, additive.terms, eta)
     search.variances = dict(additive.variances)
     search.fit(1)
-    search.terms = search.busy() + [term for pattern in patterns for term in _kernel_terms(search, pattern)]
+    kernels = [term for pattern in patterns for term in _kernel_terms(search, pattern)]
+    search.terms = search.busy() + kernels
     search.fit(4)
+    if sum(search.kept[term].sum() for term in kernels) < IDLE_KERNEL:
+        return None
     search.terms = search.resized(MOST_FEATURES)[0]
     search.fit(3)
     return Additive.from_search(search)

@@ -17,6 +17,7 @@ from causalcurve.learners.stack.search import Search, SearchInMemory, dose_terms
 from causalcurve.learners.stack.structure import Structure
 from causalcurve.learners.stack.terms import Bases, Term
 from causalcurve.regression.marginal_likelihood import FREE
+from causalcurve.regression.neighbours import EXACT
 
 FAINT = 0.1  # a prior variance, over a coefficient's sampling variance
 ROUNDS = 4  # of growth; each is a screen and a refit
@@ -133,6 +134,8 @@ def fit_additive(training: Training, columns: Columns, whole: WholeSample) -> tu
     structure.learn_crowding()
     search.fit(6)
     simple = Additive.from_search(search)
+    if search.ridge.noise < EXACT**2:
+        return simple, simple, np.zeros(columns.bases.width)
     structure.add_dose_index()
     for number in range(MOST_ROUNDS):
         changed = search.grow(by_dose=training.dose is not None)

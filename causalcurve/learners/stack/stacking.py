@@ -92,14 +92,18 @@ class Stacking:
 
     def _add_kernels(self, patterns: Sequence[Pattern]) -> bool:
         done, additive = self._model.patterns, self._additive
-        if patterns := [one for one in patterns if (one.columns, one.cells) not in done]:
-            grown = fit_kernels(self._training, self._columns, additive, additive.predict(self._columns), patterns)
-            if additive.rows > grown.rows:  # the search may have dropped what only more rows could show
-                grown = grown.with_terms(additive.terms)
-            done = (*done, *((one.columns, one.cells) for one in patterns))
-            self._model = replace(self._model, additive=grown, patterns=done)
-            self._add(grown)
-        return bool(patterns)
+        patterns = [one for one in patterns if (one.columns, one.cells) not in done]
+        grown = patterns and fit_kernels(
+            self._training, self._columns, additive, additive.predict(self._columns), patterns
+        )
+        if not grown:
+            return False
+        if additive.rows > grown.rows:  # the search may have dropped what only more rows could show
+            grown = grown.with_terms(additive.terms)
+        done = (*done, *((one.columns, one.cells) for one in patterns))
+        self._model = replace(self._model, additive=grown, patterns=done)
+        self._add(grown)
+        return True
 
     def _combine(self) -> tuple[dict[Member, float], Array]:
         held_out = np.array(list(self._held_out.values()))
