@@ -59,14 +59,19 @@ def gaussian_process(data, grid):
     return outcome.mean() + outcome.std() * (cross.T @ whitened)[:, 0].numpy(), outcome.std() * variance.sqrt().numpy()
 
 
-def xgboost(data, grid):
+def xgboost(data, grid, threads=1):
     """Depth 4, rate 0.1, stopped early on a fifth of the rows, and averaged over the sample."""
     from xgboost import XGBRegressor
 
     inputs, held = np.c_[data.t, _columns(data)], np.arange(len(data)) % 5 == 0
-    model = XGBRegressor(n_estimators=1000, max_depth=4, learning_rate=0.1, early_stopping_rounds=20, n_jobs=1)
+    model = XGBRegressor(n_estimators=1000, max_depth=4, learning_rate=0.1, early_stopping_rounds=20, n_jobs=threads)
     model.fit(inputs[~held], data.y[~held], eval_set=[(inputs[held], data.y[held])], verbose=False)
-    return np.array([model.predict(np.c_[np.full(len(data), dose), inputs[:, 1:]]).mean() for dose in grid]), None
+
+    def mean(dose):
+        inputs[:, 0] = dose
+        return model.predict(inputs).mean()
+
+    return np.array([mean(dose) for dose in grid]), None
 
 
 PEERS = {"gaussian_process": gaussian_process, "xgboost": xgboost}

@@ -159,7 +159,7 @@ class ColangeloLee(Method, name="dml"):
             bias=Stacked(allowances) if audit else None,
             audit=audit,
             allows_for="any confounding that the audit finds, and for few events or clusters near a dose",
-            refit=partial(refit_each, partial(self._curve, transform, bandwidth, run.seed)),
+            refit=partial(refit_each, partial(self._curve, models, transform, bandwidth, run.seed)),
             resampling=Resampling(batch=2),
             df_resid=sample.df_resid(1),
             mass_points=score.mass_points,
@@ -194,8 +194,13 @@ class ColangeloLee(Method, name="dml"):
         own = sample.tabulated(outcome.predict) if self.residuals == "own" else None
         return KernelScore(sample, outcome, own, transform, density, bandwidth, self.guard, dose_model)
 
-    def _curve(self, transform: Transform, bandwidth: float, seed: int, sample: Sample) -> CurveFunction:
-        score = self._score(sample, self._fit_models(sample, Run(seed)), transform, bandwidth)
+    def _curve(self, first: Models, transform: Transform, bandwidth: float, seed: int, sample: Sample) -> CurveFunction:
+        outcome, dose, audit = first
+        if dose and all(fit.learner.keeps_terms(len(sample)) for fit in (outcome, dose.regression)):
+            models: Models = outcome.outcome_reweighted(sample), dose.reweighted(sample), audit
+        else:
+            models = self._fit_models(sample, Run(seed))
+        score = self._score(sample, models, transform, bandwidth)
         return score.differenced(score.values)
 
     def _bandwidth(self, sample: Sample, models: Models, transform: Transform) -> float:

@@ -24,6 +24,7 @@ from causalcurve.nuisance.kernel_variance import PooledNoise
 from causalcurve.nuisance.support import screened_dose_model
 
 FEWEST_NEIGHBOURS = 10  # on each side, so that a window has a standard error
+REMEMBERED, REMEMBERED_CELLS = 16, 2**18  # readings, and the size of one that displaces all the others
 BENDS = 3  # beyond a line; the kernel itself follows finer ones
 HIGHEST_FLOOR = 0.25  # of the dose's own density, so that a small window is still adjusted
 
@@ -38,7 +39,7 @@ class KernelScore:
     bandwidth: float
     guard: bool
     dose_model: DoseModel | None
-    _means: dict[bytes, Array] = field(default_factory=dict)
+    _read: dict[tuple[str, bytes], Array] = field(default_factory=dict)
 
     @property
     def mass_points(self) -> Array:
@@ -62,6 +63,19 @@ class KernelScore:
         return plug_in + correction
 
     def influence(self, at: Array) -> Array:
+        return self._remembered(self._influence, at)
+
+    def _remembered(self, read: Callable[[Array], Array], at: Array) -> Array:
+        """Each reading is a pass or two, and a summary, a plot and a sensitivity analysis ask for the same doses."""
+        found = self._read.get(key := (read.__name__, at.tobytes()))
+        if found is None:
+            found = read(at)
+            if found.size > REMEMBERED_CELLS or len(self._read) >= REMEMBERED:
+                self._read.clear()
+            self._read[key] = found
+        return found
+
+    def _influence(self, at: Array) -> Array:
         (plug_in, correction, _), sample = self._averages(at), self.sample
         chunks, shares = sample.chunks_for(len(at), cached=False), self._sharer(at)
         through_model = self._through_outcome_model(at) if self.guard else None
@@ -131,12 +145,12 @@ class KernelScore:
 
     def _sharer(self, at: Array) -> Callable[[Rows], Array]:
         """A function that gives rows' shares of the correction at each dose."""
-        weigh, total = self._weigher(at), self._averages(at)[2]
-        return lambda rows: weigh(rows)[0] / total * (rows.weight / len(self.sample))[:, None]
+        weigh, total = self._weigher(at), self._averages(at)[2] * len(self.sample)
+        return lambda rows: weigh(rows)[0] * (rows.weight[:, None] / total)
 
     def floored_share(self) -> float:
         weigh = self._weigher(self.sample.treatment.grid)
-        near, floored = self.sample.chunks.total(lambda rows: np.count_nonzero(weigh(rows), axis=(1, 2)))
+        near, floored = self.sample.chunks.total(lambda rows: np.array(list(map(np.count_nonzero, weigh(rows)))))
         return floored / near
 
     def _residuals(self, rows: Rows, curves: Array) -> Array:
@@ -144,35 +158,35 @@ class KernelScore:
 
     def _averages(self, at: Array) -> Array:
         """The outcome model's mean, the correction, and what the weights were divided by."""
-        if at.tobytes() not in self._means:
-            weigh = self._weigher(at)
+        return self._remembered(self._average, at)
 
-            def sums(rows: Rows) -> Array:
-                curves, weights = self.outcome.curves(rows, at), weigh(rows)[0]
-                return rows.weight @ np.array([curves, weights * self._residuals(rows, curves), weights])
+    def _average(self, at: Array) -> Array:
+        weigh = self._weigher(at)
 
-            plug_in, correction, total = self.sample.chunks_for(len(at), cached=False).total(sums) / len(self.sample)
-            if not total.all():
-                raise CausalCurveError(
-                    f"No row lies within the bandwidth of the dose {at[total == 0][0]:g}. Widen the bandwidth."
-                )
-            total = total if self.guard else np.ones(len(at))
-            self._means.clear()
-            self._means[at.tobytes()] = np.array([plug_in, correction / total, total])
-        return self._means[at.tobytes()]
+        def sums(rows: Rows) -> Array:
+            curves, weights = self.outcome.curves(rows, at), weigh(rows)[0]
+            return np.array([rows.weight @ one for one in (curves, weights * self._residuals(rows, curves), weights)])
 
-    def _weigher(self, doses: Array) -> Callable[[Rows], Array]:
+        plug_in, correction, total = self.sample.chunks_for(len(at), cached=False).total(sums) / len(self.sample)
+        if not total.all():
+            raise CausalCurveError(
+                f"No row lies within the bandwidth of the dose {at[total == 0][0]:g}. Widen the bandwidth."
+            )
+        total = total if self.guard else np.ones(len(at))
+        return np.array([plug_in, correction / total, total])
+
+    def _weigher(self, doses: Array) -> Callable[[Rows], tuple[Array, Array]]:
         """A function that gives rows' kernel over density at each dose, and where the floor acted."""
         at, mass_points = self.transform(doses), self.mass_points
         width, floor = self._guarded(at) if self.guard else (self.bandwidth, -np.inf)
 
-        def weigh(rows: Rows) -> Array:
+        def weigh(rows: Rows) -> tuple[Array, Array]:
             kernel = np.maximum(1 - ((self.transform(rows.dose)[:, None] - at) / width) ** 2, 0) * (0.75 / width)
             for mass_point in mass_points:
                 kernel *= (rows.dose == mass_point)[:, None] == (doses == mass_point)
             density = self.density(rows, doses)
             weights = np.divide(kernel, np.maximum(density, floor), out=np.zeros_like(kernel), where=kernel > 0)
-            return np.array([weights, (kernel > 0) & (density < floor)])
+            return weights, (kernel > 0) & (density < floor)
 
         return weigh
 

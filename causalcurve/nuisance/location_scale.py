@@ -85,8 +85,14 @@ class LocationScale(DoseDensity):
 
     def density(self, dose: Array, rows: Rows, parameters: Array) -> Array:
         scale = np.exp(parameters[:, 1:])
-        standard = (self.mean.transform(dose) - parameters[:, :1]) / scale
-        return np.interp(standard, self.nodes, self.heights) / scale * self.mean.transform.slope(dose)
+        # The nodes are evenly spaced, so no search is needed, and np.interp's would be most of the time.
+        step = np.ptp(self.nodes) / (len(self.nodes) - 1)
+        place = (self.mean.transform(dose) - (parameters[:, :1] + self.nodes[0] * scale)) / (step * scale)
+        node = np.clip(place, 0, len(self.nodes) - 1, out=place).astype(np.intp)
+        place -= node
+        place *= np.diff(self.heights, append=0).take(node, mode="clip")
+        place += self.heights.take(node, mode="clip")
+        return place / scale * self.mean.transform.slope(dose)
 
     def estimating_equations(self, rows: Rows) -> EstimatingEquations | None:
         """A learner has no equations. It is taken to respond to a row as a ridge regression on the covariates would."""

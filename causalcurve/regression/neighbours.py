@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.threads import on_threads
 
 LEVELS = 10  # halvings of a column's ranks
 FEWEST_ROWS = 3  # in a cell, on average
@@ -109,8 +110,8 @@ def nearest(points: Array, fold: Array, weight: Array) -> Smoother:
     order = KDTree(points, size, compact_nodes=False).indices.astype(np.int32)
     members = order[(np.arange(blocks) * rows // blocks)[:, None] + np.arange(size)]
     apart, step = np.eye(int(fold.max()) + 1, dtype=np.float32) * APART, max(SCANNED_CELLS // size**2, 1)
-    found, usable = np.empty((rows, count), np.int32), np.empty((rows, count))
-    for block in (members[start : start + step] for start in range(0, blocks, step)):
+
+    def search(block: Array) -> tuple[Array, Array]:
         inside = points[block]
         inside = (inside - inside.mean(axis=1, keepdims=True)).astype(np.float32)
         squares, own_fold = np.vecdot(inside, inside)[..., None], apart[fold[block]]
@@ -122,8 +123,13 @@ def nearest(points: Array, fold: Array, weight: Array) -> Smoother:
         keys |= np.arange(size, dtype=np.int32)
         keys.partition(count)
         keys = keys[..., :count]
-        usable[block] = keys.view(np.float32) < APART
-        found[block] = block.take((keys & (BLOCK_ROWS - 1)) + size * np.arange(len(block))[:, None, None])
+        places = (keys & (BLOCK_ROWS - 1)) + size * np.arange(len(block))[:, None, None]
+        return block.take(places), keys.view(np.float32) < APART
+
+    batches = [members[start : start + step] for start in range(0, blocks, step)]
+    found, usable = np.empty((rows, count), np.int32), np.empty((rows, count))
+    for block, searched in zip(batches, on_threads(search, batches), strict=True):
+        found[block], usable[block] = searched
     starts = count * np.arange(rows + 1, dtype=np.int32)
     matrix = sparse.csr_array((usable.ravel(), found.ravel(), starts), shape=(rows, rows))
     total = matrix @ weight + 1e-300
