@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.threads import on_threads
 
 LEVELS = 10  # halvings of a column's ranks
 FEWEST_ROWS = 3  # in a cell, on average
@@ -20,6 +21,7 @@ EXAMINED, PAIRED = 40, 16  # columns that are considered alone, and in pairs
 NEAREST = 28  # fewer are noisy, and more are too far away
 BLOCK_ROWS, FEWEST_BLOCK_ROWS = 2**11, 2**7  # among which the nearest are sought; few dimensions need few
 DISTANCES = 2**23  # beyond which blocks shrink: the rows are then so dense that any in a small block are near
+EXACT = 1e-4  # of the target's standard deviation
 APART = 1e15  # the distance between rows of one fold
 SCANNED_FOLDS = 5  # a scan pools the folds into so many, which costs a twentieth of z and halves the time
 SCANNED_CELLS = 2**16  # at a time, so that they stay in the cache
@@ -108,8 +110,8 @@ def nearest(points: Array, fold: Array, weight: Array) -> Smoother:
     order = KDTree(points, size, compact_nodes=False).indices.astype(np.int32)
     members = order[(np.arange(blocks) * rows // blocks)[:, None] + np.arange(size)]
     apart, step = np.eye(int(fold.max()) + 1, dtype=np.float32) * APART, max(SCANNED_CELLS // size**2, 1)
-    found, usable = np.empty((rows, count), np.int32), np.empty((rows, count))
-    for block in (members[start : start + step] for start in range(0, blocks, step)):
+
+    def search(block: Array) -> tuple[Array, Array]:
         inside = points[block]
         inside = (inside - inside.mean(axis=1, keepdims=True)).astype(np.float32)
         squares, own_fold = np.vecdot(inside, inside)[..., None], apart[fold[block]]
@@ -121,12 +123,22 @@ def nearest(points: Array, fold: Array, weight: Array) -> Smoother:
         keys |= np.arange(size, dtype=np.int32)
         keys.partition(count)
         keys = keys[..., :count]
-        usable[block] = keys.view(np.float32) < APART
-        found[block] = block.take((keys & (BLOCK_ROWS - 1)) + size * np.arange(len(block))[:, None, None])
+        places = (keys & (BLOCK_ROWS - 1)) + size * np.arange(len(block))[:, None, None]
+        return block.take(places), keys.view(np.float32) < APART
+
+    batches = [members[start : start + step] for start in range(0, blocks, step)]
+    found, usable = np.empty((rows, count), np.int32), np.empty((rows, count))
+    for block, searched in zip(batches, on_threads(search, batches), strict=True):
+        found[block], usable[block] = searched
     starts = count * np.arange(rows + 1, dtype=np.int32)
     matrix = sparse.csr_array((usable.ravel(), found.ravel(), starts), shape=(rows, rows))
     total = matrix @ weight + 1e-300
     return lambda values: matrix @ (weight * values) / total
+
+
+def beyond_rounding(residual: Array, sd: float) -> Array:
+    """Nothing, where a fit is all but exact. A z has no units, and would find a pattern in the least error."""
+    return residual * (residual.std() > EXACT * sd)
 
 
 def covariance(smoother: Smoother, first: Array, second: Array, weight: Array, unit: Array) -> tuple[float, float]:
