@@ -7,6 +7,7 @@ from pathlib import Path
 import dask.dataframe as dd
 import numpy as np
 import pytest
+from engines import as_if_large
 from support import confounded
 
 import causalcurve as cc
@@ -48,6 +49,7 @@ def test_imports_flow_one_way(folder):
 
 
 @pytest.mark.parametrize("partitions", [0, 3])
+@as_if_large()
 def test_a_role_is_one_entry(monkeypatch, partitions):
     for module in (tokens, parse):
         monkeypatch.setattr(module, "ROLE_MARKERS", (*tokens.ROLE_MARKERS[:2], "instrument"))

@@ -4,6 +4,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from engines import as_if_large
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import AT, FORMULA, assert_same, confounded, ebal, told, unwarned
@@ -109,6 +110,7 @@ def test_each_group_has_its_own_terms():
     assert chosen(ebal(FORMULA, data, by="g", cap=10)).endswith("rank(x1) [a]; nothing [b]")
 
 
+@as_if_large()
 def test_a_subsample_chooses_for_all_rows(monkeypatch):
     monkeypatch.setattr("causalcurve.balancing.search.FIRST_LOOK_ROWS", 500)
     monkeypatch.setattr("causalcurve.balancing.search.SUBSAMPLE_ROWS", 1000)

@@ -4,6 +4,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from engines import as_if_large
 from methods import BASELINES, fit_with
 from numpy.testing import assert_allclose
 from support import AT, FORMULA, assert_same, confounded, ebal, printed
@@ -54,6 +55,7 @@ def test_copies_keep_their_place_in_groups_trimming_and_the_weights():
 
 
 @pytest.mark.parametrize("method", ["doubly_robust", "ebal"])
+@as_if_large()
 def test_copies_across_partitions(method):
     data = expanded(confounded(300)).sample(frac=1, random_state=0).reset_index(drop=True)
     fit, expected = (cc.dose_response(FORMULA, frame, method) for frame in (dd.from_pandas(data, npartitions=4), data))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from engines import as_if_large
 from methods import fit_with
 from numpy.testing import assert_allclose
 from support import AT, assert_same
@@ -54,6 +55,7 @@ def test_indicators_made_beforehand_are_absorbed_too():
     assert_same(fit, cc.dose_response(FORMULA, data), 5e-3)
 
 
+@as_if_large()
 def test_results_of_a_fit_with_absorbed_effects():
     data = panel(100, 10)
     fit = pickle.loads(pickle.dumps(cc.dose_response(FORMULA, data, cluster="g")))

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from engines import as_if_large
 from methods import BASELINES, all_but_baselines, fit_with
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -81,6 +82,7 @@ def test_ways_to_write_an_offset(formula):
         assert_same(ebal(formula, areas().assign(log_pop=lambda data: np.log(data["pop"]))), ebal(RATE, areas()), 1e-6)
 
 
+@as_if_large()
 def test_exposure_goes_with_everything_else():
     data = areas().assign(s=lambda data: 1.5 + np.sin(data.x1), g=np.arange(500) % 2, c=np.arange(500) // 5)
     by_hand = data.assign(rate=data.deaths / data["pop"], w=data.s * data["pop"])

@@ -3,6 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pytest
+from engines import as_if_large
 from methods import BASELINES, NETWORKS, every_method, fit_with
 from numpy.testing import assert_allclose
 from support import AT, FORMULA, assert_same, confounded, ebal, printed, refused
@@ -99,6 +100,7 @@ def test_what_the_data_suggest_can_be_turned_off():
     assert_same(as_written, cc.dose_response(FORMULA, skewed(), cc.IPW(transform=False)))
 
 
+@as_if_large()
 def test_groups_and_partitions_share_what_was_stated():
     data, formula = with_mass_point(skewed(), 0), "y ~ dose(t, transform='log', mass_points=[0]) + x1 + x2"
     assert_same(ebal(formula, dd.from_pandas(data, 3)), ebal(formula, data))
