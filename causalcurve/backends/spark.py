@@ -10,8 +10,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from pyspark import StorageLevel, TaskContext
-from pyspark.sql.types import DoubleType, StructField, StructType
 
 from causalcurve.backends.base import PART_CELLS, Convert, Parts, Source, reading
 from causalcurve.backends.jobs import Absent, Job
@@ -40,6 +38,8 @@ class SparkParts(Parts[T]):
     """Persisted on the executors' disks. Spark makes a part again if its executor is lost."""
 
     def __init__(self, frame: Any, count: int | None = None) -> None:
+        from pyspark import StorageLevel
+
         self._frame, self._count = frame.persist(StorageLevel.DISK_ONLY), count
         weakref.finalize(self, _unpersist, frame).atexit = False
 
@@ -82,6 +82,8 @@ class SparkFrame(Source):
 
     def with_weights(self, labels: Sequence[str], weights: Array, locate: Convert[slice]) -> Any:
         """Spark has no index to put them on, so they come as a column of the frame."""
+        from pyspark.sql.types import DoubleType, StructField, StructType
+
         task = partial(_weighted, weights, locate, dict(zip(self._numbers(labels), labels, strict=True)))
         with _reading():
             frame = self._numbered()
@@ -111,6 +113,8 @@ def _run(job: Job, _: uuid.UUID, batches: Iterable[Any]) -> Iterable[Any]:
 
 
 def _tables(batches: Iterable[Any], width: int) -> Iterator[tuple[int, Any]]:
+    from pyspark import TaskContext
+
     context = TaskContext.get()
     assert context
     return enumerate(rebatched(batches, max(PART_CELLS // width, 1)), context.partitionId() << 32)
