@@ -173,8 +173,8 @@ class Learner(Options, ABC):
             tick()
         return models
 
-    def keeps_terms(self, size: int) -> bool:
-        """Whether, on so many rows, a bootstrap may `refit` its models and not start again."""
+    def keeps_terms(self, rows: int, covariates: int) -> bool:
+        """Whether, on a sample so large, a bootstrap may `refit` its models and not start again."""
         return False
 
     def refit(self, models: Sequence[Model], training: Training) -> Sequence[Model]:

@@ -196,7 +196,7 @@ class ColangeloLee(Method, name="dml"):
 
     def _curve(self, first: Models, transform: Transform, bandwidth: float, seed: int, sample: Sample) -> CurveFunction:
         outcome, dose, audit = first
-        if dose and all(fit.learner.keeps_terms(len(sample)) for fit in (outcome, dose.regression)):
+        if dose and outcome.keeps_terms(sample) and dose.regression.keeps_terms(sample):
             models: Models = outcome.outcome_reweighted(sample), dose.reweighted(sample), audit
         else:
             models = self._fit_models(sample, Run(seed))

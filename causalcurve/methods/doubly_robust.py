@@ -139,7 +139,7 @@ class DoublyRobust(Method, name="doubly_robust"):
 
     @own_threads()
     def _curve(self, run: Run, first: "Nuisance", sample: Sample) -> CurveFunction:
-        if first.outcome.learner.keeps_terms(len(sample)):
+        if first.outcome.keeps_terms(sample):
             models = first.outcome.outcome_reweighted(sample), first.dose.reweighted(sample)
             nuisance, blocks = _balanced(sample, *models, first.audit)
         else:

@@ -97,7 +97,7 @@ class PlugIn(Method, name="plugin"):
         )
 
     def _curve(self, run: Run, first: CrossFit, sample: Sample) -> CurveFunction:
-        kept = first.learner.keeps_terms(len(sample))
+        kept = first.keeps_terms(sample)
         return _average(sample, first.outcome_reweighted(sample) if kept else self._fit(sample, run))
 
 

@@ -86,8 +86,11 @@ class CrossFit:
     def grown(self, training: Training, patterns: Sequence[Pattern]) -> "CrossFit":
         return replace(self, models=self.learner.grow(self.models, training, patterns))
 
+    def keeps_terms(self, sample: Sample) -> bool:
+        return self.learner.keeps_terms(len(sample), len(sample.terms))
+
     def reweighted(self, training: Training) -> "CrossFit":
-        """For a bootstrap, where the learner `keeps_terms`."""
+        """For a bootstrap, where it `keeps_terms`."""
         return replace(self, models=self.learner.refit(self.models, training))
 
     def outcome_reweighted(self, sample: Sample) -> "CrossFit":

@@ -11,11 +11,13 @@ from causalcurve.core.threads import own_threads
 from causalcurve.data.rows import SUBSAMPLE_ROWS
 from causalcurve.learners.base import Learner, Model, Training, WholeSample
 from causalcurve.learners.stack.model import StackModel
+from causalcurve.learners.stack.search import has_every_line
 from causalcurve.learners.stack.stacking import Stacking, reweighted
 from causalcurve.learners.stack.subsamples import FEWEST_SEARCHED, checked_rows
 from causalcurve.learners.stack.terms import Bases
 from causalcurve.regression.neighbours import Pattern
 
+USUAL_COVARIATES = 50  # beyond which a search is slow on fewer rows too
 NEAR_FLOOR = 0.2  # where the first decile may lie, as a share of the way from the least outcome to the mean
 
 
@@ -77,8 +79,11 @@ class Stack(Learner):
         model = self.fit(training)
         return [replace(model, fold=fold) for fold in range((training.whole or training).folds)]
 
-    def keeps_terms(self, size: int) -> bool:
-        return size > FEWEST_SEARCHED
+    def keeps_terms(self, rows: int, covariates: int) -> bool:
+        """Where a search is slow, unless it is what chooses among the covariates."""
+        return rows * max(covariates, USUAL_COVARIATES) > FEWEST_SEARCHED * USUAL_COVARIATES and has_every_line(
+            covariates, rows
+        )
 
     @own_threads()
     def refit(self, models: Sequence[Model], training: Training) -> Sequence[Model]:

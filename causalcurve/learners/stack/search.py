@@ -172,6 +172,10 @@ def dose_terms(bases: Bases) -> list[Term]:
     return [Term("free", ()), Term("free", ((DOSE, 0, dose.free),)), *curved, *local]
 
 
-def line_terms(count: int, rows: int, *, scaled: bool = False) -> list[Term]:
-    """A line for every covariate, unless there are so many that the search must pick."""
-    return [Term("line", ((j, 0, 1),), scaled) for j in range(count * (count <= min(MOST_LINES, rows / 2)))]
+def has_every_line(covariates: int, rows: int) -> bool:
+    """Or else there are so many that the search must pick."""
+    return covariates <= min(MOST_LINES, rows / 2)
+
+
+def line_terms(covariates: int, rows: int, *, scaled: bool = False) -> list[Term]:
+    return [Term("line", ((j, 0, 1),), scaled) for j in range(covariates * has_every_line(covariates, rows))]

@@ -112,12 +112,10 @@ class Structure:
         """In the covariates whose curves are so wiggly that they may be following one."""
         search, added = self._search, False
         for term in [term for term, kept in search.kept.items() if term.kind == "curve" and kept.sum() > WIGGLY]:
-            (column,), known = (
-                term.variables,
-                [one for one in search.kept if self._bases.columns_of(one) == [*term.variables]],
-            )
+            (column,), bases = term.variables, self._bases
+            others = [one for one in search.kept if one.kind in ("step", "cycle") and bases.columns_of(one) == [column]]
+            smooth = search.columns.features([Term("curve", ((column, 0, bases.size(column)),)), *others]).T
             weight, response = search.partial_residuals(term.__eq__)
-            smooth = search.columns.features([one for one in known if len(one.factors) == 1]).T
             for step in find_steps(self._training.covariates, column, smooth, weight / search.ridge.noise, response):
                 search.terms.append(Term("step", ((self._bases.expand(step), 0, 1),)))
                 added = True
