@@ -82,12 +82,13 @@ def fit_indexed(
 ) -> Indexed | None:
     """Alternate between the surface G and a Gauss-Newton step for the index h, from a first guess at it.
 
-    None where G starts flat, since it would only repeat the additive model.
+    None where G starts flat and the additive model has at most one product, since it would only repeat that model.
     """
     mains = additive.part(_is_rest)
     rest = with_rest * mains.predict(columns)
     outer = _fit_surface(training, columns, index, rest, eta, None)
-    if all(prior.max() < BENT for term, prior in outer.variances.items() if _bends_index(term)):
+    flat = all(prior.max() < BENT for term, prior in outer.variances.items() if _bends_index(term))
+    if flat and additive.products <= 1:
         return None
     scaled = line_terms(columns.bases.width, len(training), scaled=True)
     scaled += [replace(term, scaled=True) for term in mains.terms if not with_rest]

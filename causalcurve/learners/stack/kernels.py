@@ -1,6 +1,7 @@
 """The stack's kernel member: for hot spots in one column or two, and for what many columns do together."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -22,23 +23,30 @@ BY_DOSE = 4, 40  # functions of the dose and of a kernel, to start with
 MOST_FEATURES = 1_000  # up to which terms are widened; a fit is cubic in them
 
 
-def missed_patterns(training: Training, held_out_eta: Array, ranked: Sequence[int], *, joint: bool) -> list[Pattern]:
-    """Where neighbours' held-out residuals are alike: on the best grid, and in the leading columns together.
-
-    With `joint`, the latter needs no such evidence.
-    """
-    weight, response = working(training, held_out_eta)
-    residual, found = beyond_rounding(response - held_out_eta, 1), []
+def grid_patterns(training: Training, held_out_eta: Array, ranked: Sequence[int]) -> list[Pattern]:
+    """The grid on which neighbours' held-out residuals are most alike, if they clearly are."""
+    weight, residual = _residuals(training, held_out_eta)
     scanned = Grids(training.covariates, ranked, training.fold, weight).scan(residual)[0]
-    if scanned and (best := max(scanned)).z > GRID_Z:
-        # A pair shows whatever one of its columns does.
-        alone = [one for one in scanned if len(one.columns) == 1 and one.columns[0] in best.columns]
-        found.append(max([one for one in alone if one.z > 0.8 * best.z], default=best))
+    if not scanned or (best := max(scanned, key=attrgetter("z"))).z <= GRID_Z:
+        return []
+    # A pair shows whatever one of its columns does.
+    alone = [one for one in scanned if len(one.columns) == 1 and one.columns[0] in best.columns]
+    return [max([one for one in alone if one.z > 0.8 * best.z], default=best)]
+
+
+def joint_patterns(training: Training, held_out_eta: Array, ranked: Sequence[int], *, always: bool) -> list[Pattern]:
+    """The leading columns together, if the nearest rows' held-out residuals are alike."""
+    weight, residual = _residuals(training, held_out_eta)
     columns = tuple(sorted(ranked[:JOINT]))
     scores = Coordinates.standard(training.covariates, columns).scores(training.covariates)
     smoother = nearest(np.column_stack([scores, _standard_dose(training, slice(None))]), training.fold, weight)
     z = covariance(smoother, residual, residual, weight, training.unit)[1]
-    return [*found, Pattern(z, columns)] if z > JOINT_Z or joint else found
+    return [Pattern(z, columns)] if z > JOINT_Z or always else []
+
+
+def _residuals(training: Training, eta: Array) -> tuple[Array, Array]:
+    weight, response = working(training, eta)
+    return weight, beyond_rounding(response - eta, 1)
 
 
 def fit_kernels(

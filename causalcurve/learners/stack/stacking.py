@@ -14,7 +14,7 @@ from causalcurve.learners.base import Training, WholeSample
 from causalcurve.learners.stack import subsamples
 from causalcurve.learners.stack.columns import ALL_ROWS, Columns
 from causalcurve.learners.stack.indexed import Indexed, fit_indexed
-from causalcurve.learners.stack.kernels import fit_kernels, missed_patterns
+from causalcurve.learners.stack.kernels import fit_kernels, grid_patterns, joint_patterns
 from causalcurve.learners.stack.members import Additive, Member, fit_additive
 from causalcurve.learners.stack.model import StackModel
 from causalcurve.learners.stack.ridge import working
@@ -70,12 +70,13 @@ class Stacking:
                 index = varying @ np.linalg.eigh(varying.T @ varying)[1][:, -1]
                 if indexed := fit_indexed(training, columns, index, additive, eta, with_rest=with_rest):
                     self._add(indexed)
-        if len(self._held_out) == 1:  # the lines alone, and nothing in their residuals
-            return self._completed(trees=False)
         shares, eta = self._combine()
         # Many products, where no index explains them, stand in for a function of several covariates at once.
         crowded = training.dose is not None and additive.products >= MANY_PRODUCTS and shares[additive] > 0.2
-        grown = self._add_kernels(missed_patterns(training, eta, self._ranked(), joint=crowded))
+        patterns = grid_patterns(training, eta, ranked := self._ranked())
+        if len(self._held_out) > 1:  # a smooth function of several would have left the lines something to add
+            patterns += joint_patterns(training, eta, ranked, always=crowded)
+        grown = self._add_kernels(patterns)
         return self._completed(trees=grown or additive.products >= SEVERAL_PRODUCTS)
 
     def grown(self, patterns: Sequence[Pattern]) -> StackModel:
