@@ -9,13 +9,13 @@ import numpy as np
 from causalcurve.core.arrays import Array
 from causalcurve.core.chunks import Chunks
 from causalcurve.learners.stack.columns import Columns
-from causalcurve.learners.stack.terms import BINS, DOSE, Bases, Factor, Term
+from causalcurve.learners.stack.terms import BINS, DOSE, TABULATED, Bases, Factor, Term
 from causalcurve.regression import marginal_likelihood
 
 SCREENED = 120  # covariates whose curves, and surfaces with the dose, are considered
 MOST_HINTED = 400  # covariates, every product of whose lines is looked at
 PAIRED = 16  # covariates whose pairs are considered
-CURVE_SIZE, DOSE_SIZE, PAIR_SIZE = 7, 6, 4  # the smoothest functions, which hold most of a term
+CURVE_SIZE, DOSE_SIZE, PAIR_SIZE = TABULATED, 6, 4  # the smoothest functions, which hold most of a term
 TRIPLE_DOSE_SIZE = 4
 
 

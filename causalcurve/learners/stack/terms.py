@@ -19,6 +19,7 @@ from causalcurve.learners.base import Training, WholeSample
 DOSE = -1
 COVARIATE_KNOTS = 20  # finer patterns are left to cycles and kernels
 
+TABULATED = 7  # functions of a covariate: the smoothest, which hold most of a term
 BINS = 512  # of a covariate, so that its smoothest functions are nearly level within each
 
 Factor = tuple[int, int, int]  # a variable, and the start and stop of its basis functions
@@ -95,7 +96,7 @@ class Table:
         lower, middle, upper = knots[[len(knots) // 4, len(knots) // 2, -1 - len(knots) // 4]].tolist()
         places = (np.arange(BINS + 1).clip(max=BINS - 1) + 0.5) * 2 / BINS - 1
         centres = middle + (upper - lower) * places / (1 - np.abs(places))
-        return cls(middle, upper - lower, basis(scale.undo(centres)).T.astype(np.float32, order="C"))
+        return cls(middle, upper - lower, basis(scale.undo(centres))[:, :TABULATED].T.astype(np.float32, order="C"))
 
     def bins(self, standard: Array) -> Array:
         place = standard - self.middle
