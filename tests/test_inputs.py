@@ -21,7 +21,7 @@ accurate_methods = pytest.mark.parametrize("method", [m for m in METHODS if m no
 WEIGHTING = ["ebal", "stable", "cbgps", "ipw"]
 ROW = np.arange(500)
 ROLES = {"nmes": {"weights": "HSQACCWT"}, "ads": {"cluster": "StFIPS"}}
-FAILS_AUDIT = {("dml", "nhanes"), ("gps", "jobcorps")}
+FAILS_AUDIT = {("dml", "nhanes")}
 REFUSED_ON = {("cbgps", "nmes"), ("cbgps", "ihdp")}
 
 
