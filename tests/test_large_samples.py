@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from support import AT, FORMULA, confounded
 
 import causalcurve as cc
@@ -15,10 +16,12 @@ from causalcurve.core.chunks import Chunks
 from causalcurve.core.distribution import Distribution
 from causalcurve.core.dose_basis import DoseBasis
 from causalcurve.core.splines import NaturalSpline
+from causalcurve.data.rows import is_drawn
 from causalcurve.learners.base import Training, WholeSample
 from causalcurve.learners.stack.columns import Columns
 from causalcurve.learners.stack.screen import Residuals, Screen
 from causalcurve.learners.stack.search import dose_terms, line_terms
+from causalcurve.learners.stack.subsamples import FEWEST_SEARCHED
 from causalcurve.learners.stack.terms import DOSE, Bases, Term
 from causalcurve.regression import marginal_likelihood
 from causalcurve.regression.neighbours import NEAREST, nearest
@@ -145,6 +148,23 @@ def test_a_level_that_the_search_never_saw_gets_its_effect_under_a_link():
     mean = np.exp(0.3 * x[:, 0] + 2 * x[:, 1:].sum(axis=1))
     rows = training(x, rng.poisson(mean).astype(float), family=cc.core.family.Poisson())
     assert_allclose(cc.learners.Stack().fit(rows).predict(None, x[:24]), mean[:24], rtol=0.7)
+
+
+@pytest.mark.parametrize(
+    ("family", "column", "value"),
+    [("gaussian", "x1", 400), ("poisson", "t", 400), ("poisson", "x1", 400), ("binomial", "x1", -400)],
+)
+def test_an_outlier_that_the_search_never_saw_leaves_the_curve_alone(family, column, value):
+    rng, data = np.random.default_rng(0), confounded(16_000)
+    mean = {"gaussian": lambda eta: eta, "poisson": np.exp, "binomial": expit}[family]
+    level = mean(0.4 * data.t + 0.5 * data.x1)
+    draws = {"gaussian": rng.normal, "poisson": rng.poisson, "binomial": lambda chance: rng.binomial(1, chance)}
+    data["y"] = draws[family](level)
+    unseen = np.flatnonzero(~is_drawn(np.arange(len(data)), FEWEST_SEARCHED / len(data)))[0]
+    truth = [mean(0.4 * dose + 0.5 * data.x1).mean() for dose in AT]
+    data.loc[unseen, column] = value
+    fit = cc.dose_response(FORMULA, data, grid=AT, family=family)
+    assert_allclose(fit.coef(), truth, atol=0.05, rtol=0.04)
 
 
 def test_a_step_in_a_confounder_gets_a_term():

@@ -12,7 +12,7 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.family import Family
 from causalcurve.learners.base import Training, WholeSample
 from causalcurve.learners.stack.columns import ALL_ROWS, Columns, Fold
-from causalcurve.learners.stack.refit import Refit, View
+from causalcurve.learners.stack.refit import Path, Refit, View
 from causalcurve.learners.stack.search import Search, SearchInMemory, dose_terms, line_terms
 from causalcurve.learners.stack.structure import Structure
 from causalcurve.learners.stack.terms import Bases, Term
@@ -50,13 +50,22 @@ class Additive:
     variances: Mapping[Term, Array] = field(default_factory=dict)  # the prior's
     rows: int = 0
     absorbed: float = 0
+    span: tuple[float, float] = (-np.inf, np.inf)
     considered: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def from_search(cls, search: Search, *, folds: bool = True) -> "Additive":
         ridge = search.ridge
         coefficients = ridge.leaving_out_folds(*search.fold_sums()) if folds else ridge.coefficients[None]
-        return cls(list(search.kept), coefficients, search.variances, search.rows, ridge.absorbed, search.considered)
+        return cls(
+            list(search.kept),
+            coefficients,
+            search.variances,
+            search.rows,
+            ridge.absorbed,
+            ridge.span,
+            search.considered,
+        )
 
     @property
     def products(self) -> int:
@@ -111,6 +120,7 @@ class Additive:
             family=family,
             view=view,
             absorbed=self.absorbed,
+            path=Path(self.span),
         )
 
 

@@ -23,6 +23,7 @@ class Ridge:
     kept: Array  # for each coefficient, the share that survives shrinkage
     noise: float  # the variance of the scores, relative to their Gram matrix
     absorbed: float  # the share of a cluster's common shock that the fit takes up
+    span: tuple[float, float]  # of the linear predictor on the rows searched; beyond it, a model only extrapolates
 
     @classmethod
     def fit(
@@ -55,7 +56,7 @@ class Ridge:
             if step < steps - 1:
                 mean = glm.coefficients * np.sqrt(total / noise / excess)
                 variance = marginal_likelihood.update_variances(layout, variance, covariance, mean)
-        return cls(glm.coefficients, variance, kept, noise, absorbed), eta
+        return cls(glm.coefficients, variance, kept, noise, absorbed, (eta.min(), eta.max())), eta
 
     def leaving_out_folds(self, grams: Array, moments: Array) -> Array:
         """Coefficients without each fold in turn, then with all rows. The prior is that of the whole fit."""

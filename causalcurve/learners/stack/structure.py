@@ -14,7 +14,7 @@ from causalcurve.core.dose_basis import Break
 from causalcurve.data.rows import is_drawn
 from causalcurve.learners.base import Training, WholeSample
 from causalcurve.learners.stack.columns import Columns
-from causalcurve.learners.stack.ridge import working
+from causalcurve.learners.stack.ridge import Ridge, working
 from causalcurve.learners.stack.search import SearchInMemory, dose_terms
 from causalcurve.learners.stack.terms import COVARIATE_KNOTS, DOSE, Bases, Term
 from causalcurve.regression.breaks import find_breaks
@@ -25,6 +25,7 @@ from causalcurve.regression.steps import find_steps
 
 CYCLE_SIZE = 6  # three harmonics, to start with
 BREAK_ROWS = 1_000_000  # three numbers of each are gathered
+BEYOND_SPAN = 0.1  # on the scale of the link
 WIGGLY = 3  # effective parameters
 CLEAR = 2  # a log Bayes factor
 
@@ -83,7 +84,7 @@ class Structure:
         if basis is None:
             return False
         share = min(BREAK_ROWS / self._whole.size, 1)
-        read = partial(_net_of_covariates, self._bases, list(search.kept), search.ridge.coefficients, share)
+        read = partial(_net_of_covariates, self._bases, list(search.kept), search.ridge, share)
         dose, response, weight = self._whole.chunks.stack(read)
         if breaks := find_breaks(basis, dose, response, weight, search.ridge.noise):
             self._change_dose_basis(basis.crowding, breaks)
@@ -126,16 +127,16 @@ class Structure:
         self._search.columns.forget_dose()
 
 
-def _net_of_covariates(
-    bases: Bases, terms: Sequence[Term], coefficients: Array, share: float, chunk: Training
-) -> Array:
+def _net_of_covariates(bases: Bases, terms: Sequence[Term], ridge: Ridge, share: float, chunk: Training) -> Array:
     """For a `share` of the rows: the dose, the working response less all but the dose's own curve, and the weight."""
     columns, own = Columns(bases, chunk.dose, chunk.covariates), list(map(_is_dose_curve, terms))
     features = np.repeat(own, [term.size for term in terms])
-    curve = columns.predict(list(compress(terms, own)), coefficients[None, features])
-    rest = columns.predict([term for term in terms if not _is_dose_curve(term)], coefficients[None, ~features])
-    weight, response = working(chunk, curve + rest)
-    return np.array([chunk.dose, response - rest, weight])[:, is_drawn(np.arange(len(chunk)), share)]
+    curve = columns.predict(list(compress(terms, own)), ridge.coefficients[None, features])
+    rest = columns.predict([term for term in terms if not _is_dose_curve(term)], ridge.coefficients[None, ~features])
+    # An outlier that the search never saw could otherwise outweigh all the other rows.
+    weight, response = working(chunk, eta := np.clip(curve + rest, *ridge.span))
+    kept = is_drawn(np.arange(len(chunk)), share) & (np.abs(curve + rest - eta) < BEYOND_SPAN)
+    return np.array([chunk.dose, response - rest, weight])[:, kept]
 
 
 def _is_dose_curve(term: Term) -> bool:
