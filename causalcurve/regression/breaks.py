@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 from scipy.ndimage import uniform_filter1d
 from scipy.special import logsumexp
 
-from causalcurve.core.arrays import Array, weighted_gram
+from causalcurve.core.arrays import Array, matvec, weighted_gram
 from causalcurve.core.distribution import Distribution
 from causalcurve.core.dose_basis import SMOOTHER, Break, DoseBasis
 from causalcurve.regression.marginal_likelihood import DECAY, FREE, SIZE, SLAB, SPIKE
@@ -126,11 +127,14 @@ class _Scan:
         variances[:, 2 : 2 + len(roughness)] = (
             SIZE[:, None] * (roughness / roughness[:1]) ** -(SMOOTHER * DECAY[:, None]) + 1e-12
         )
-        precisions = gram + np.eye(len(gram)) * (1 / variances[:, None] + 1e-12 * np.diag(gram))
-        self._covariances = np.linalg.inv(precisions) / total
-        self._coefficients = self._covariances @ moments
-        penalty = np.linalg.slogdet(precisions)[1] + np.log(variances).sum(axis=1)
-        evidence = np.log(SLAB + SPIKE / 2) + (self._coefficients @ moments - penalty) / 2
+        precisions = gram + np.eye(len(gram)) * (1 / variances[:, None] + 1e-10 * np.diag(gram))
+        # By roots: a break can be so nearly a sum of the other functions that an inverse would lose the difference.
+        factors = np.linalg.cholesky(precisions)
+        self._roots = np.array([linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors]) / np.sqrt(total)
+        self._whitened = self._roots @ moments
+        self._coefficients = matvec(self._roots.mT, self._whitened)
+        penalty = 2 * np.log(np.diagonal(factors, 0, 1, 2)).sum(axis=1) + np.log(variances).sum(axis=1)
+        evidence = np.log(SLAB + SPIKE / 2) + (np.vecdot(self._whitened, self._whitened) - penalty) / 2
         self._evidence = evidence - logsumexp(evidence)
 
     def _functions(self, at: Array, deriv: int) -> Array:
@@ -166,7 +170,7 @@ class _Scan:
         shapes = self._shapes(kind, self._dose, places, widths)
         cross = (shapes * self._weight) @ self._design
         # Axes from here: height, smoothness, candidate.
-        taken_up = np.array([np.vecdot(cross @ covariance, cross) for covariance in self._covariances[likely]])
+        taken_up = np.array([np.vecdot(own := cross @ root.T, own) for root in self._roots[likely]])
         precision = np.maximum(shapes**2 @ self._weight - taken_up, 0)
         score = shapes @ (self._weight * self._response) - self._coefficients[likely] @ cross.T
         variance = (self._scale * HEIGHTS)[:, None, None] ** 2 + 1e-300
@@ -192,7 +196,8 @@ class _Scan:
         likely = sharp.smoothness + coarse.smoothness > UNLIKELY
         found, doses = self.posterior(kind, ROUNDINGS, likely=likely), self._doses
         drawn = found.draws()
-        taken_up = found.cross[drawn] @ np.tensordot(found.smoothness, self._covariances[likely], 1)
+        roots = self._roots[likely]
+        taken_up = np.tensordot(found.smoothness, found.cross[drawn] @ roots.mT @ roots, 1)
         places, widths, heights = found.places[drawn], found.widths[drawn], found.heights[drawn]
         reach = np.clip([(places - 8 * widths).min(), (places + 8 * widths).max()], doses.low, doses.high)
         sides = places[:, None] + 1e-9 * (doses.high - doses.low) * np.array([-1, 1])
