@@ -167,6 +167,17 @@ def test_an_outlier_that_the_search_never_saw_leaves_the_curve_alone(family, col
     assert_allclose(fit.coef(), truth, atol=0.05, rtol=0.04)
 
 
+@pytest.mark.parametrize("code", [-99_999_999, 99_999_999])
+@pytest.mark.filterwarnings("ignore::causalcurve.CausalCurveWarning")
+def test_one_wild_dose_leaves_the_pieces_exact_enough(code):
+    data = confounded(3000)
+    data.loc[5, "t"] = code
+    assert_allclose(cc.dose_response(FORMULA, data, grid=AT).coef(), np.sin(AT), atol=0.13)
+    data.loc[5, "t"] = 10 * code
+    with pytest.raises(cc.CausalCurveError, match="code for a missing value"):
+        cc.dose_response(FORMULA, data)
+
+
 def test_a_step_in_a_confounder_gets_a_term():
     data = confounded(20_000)
     above = data.x2 > 0.4

@@ -11,8 +11,10 @@ from causalcurve.core.arrays import Array
 from causalcurve.core.basis import SplineBasis
 from causalcurve.core.distribution import Distribution
 from causalcurve.core.splines import CUBIC
+from causalcurve.errors import CausalCurveError
 
 SMOOTHER = 1.7  # rates of decay in the prior of a curve whose breaks have terms of their own, over the usual ones
+WIDEST = 1e8  # times the central range of the doses; rounding error grows with its square
 BESIDE = np.array([-0.2, -0.05, 0.05, 0.2])  # nodes round a break, in gaps between knots
 
 
@@ -47,6 +49,7 @@ class DoseBasis:
     ) -> None:
         self.mass_points, self.heaps, self.breaks = mass_points, np.asarray(heaps, dtype=float), tuple(breaks)
         self.crowding = crowding
+        _require_resolution(doses.without(mass_points))
         self._spline = spline = SplineBasis(doses, knots, mass_points, crowding)
         self.kinds = ["heap"] * len(self.heaps) + [one.kind for one in breaks]
         self.smooth, self.free, self.size = spline.size, spline.free, spline.size + len(self.kinds)
@@ -106,3 +109,12 @@ class DoseBasis:
     def heights(self, coefficients: Array) -> Array:
         """Of the breaks, from coefficients on `with_constant`."""
         return (coefficients[1 + self.smooth :] / self._sd)[len(self.heaps) :]
+
+
+def _require_resolution(doses: Distribution) -> None:
+    if 0 < WIDEST * np.ptp(doses.quantile([0.05, 0.95])) < doses.high - doses.low:
+        raise CausalCurveError(
+            f"The dose runs from {doses.low:g} to {doses.high:g}, over {WIDEST:,.0f} times the range of most rows, and "
+            "no spline can hold both. If the extreme is a code for a missing value, set it to NaN. Otherwise use "
+            "trim=, or dose(t, transform='log')."
+        )

@@ -26,11 +26,14 @@ class NaturalSpline:
         self.mass_points = np.empty(0) if mass_points is None else mass_points
         self.size = len(knots) + len(self.mass_points)
         span = knots[-1] - knots[0]
-        self._starts = np.r_[knots[0], knots, self.mass_points]
-        self._widths = np.r_[span, np.diff(knots), span, np.ones(len(self.mass_points))]
+        # Each piece starts at its end nearer the middle. An outlier makes a piece long, and its other rows lie there.
+        inner = np.arange(len(knots) - 1)
+        near, far = np.where(inner < len(inner) // 2, [inner + 1, inner], [inner, inner + 1])
+        self._starts = np.r_[knots[0], knots[near], knots[-1], self.mass_points]
+        self._widths = np.r_[span, knots[far] - knots[near], span, np.ones(len(self.mass_points))]
 
         pieces = np.zeros((len(self._starts), POWERS, self.size))
-        pieces[: len(knots) + 1, :CUBIC, : len(knots)] = _cardinal_pieces(np.diff(knots) / span)
+        pieces[: len(knots) + 1, :CUBIC, : len(knots)] = _cardinal_pieces(np.diff(knots) / span, near, far)
         pieces[len(knots) + 1 :, 0] = np.eye(self.size)[len(knots) :]
         self.cubics = pieces[:, :CUBIC]
         self.loadings = pieces.reshape(-1, self.size)
@@ -85,7 +88,7 @@ class NaturalSpline:
         return np.pad(hinges * (knots[2:] - knots[:-2]) ** ((1 - crowding) / 2), ((0, len(self.mass_points)), (0, 0)))
 
 
-def _cardinal_pieces(gaps: Array) -> Array:
+def _cardinal_pieces(gaps: Array, near: Array, far: Array) -> Array:
     """By piece, power and knot: the splines that are 1 at one knot and 0 at the others. The outer pieces are lines."""
     values, gap = np.eye(len(gaps) + 1), gaps[:, None]
     rises, curvature = np.diff(values, axis=0), np.zeros_like(values)
@@ -93,9 +96,9 @@ def _cardinal_pieces(gaps: Array) -> Array:
     np.fill_diagonal(continuity[1:], gaps[1:-1])
     np.fill_diagonal(continuity[:, 1:], gaps[1:-1])
     curvature[1:-1] = np.linalg.solve(continuity, 6 * np.diff(rises / gap, axis=0))
-    square, cube = curvature[:-1] * gap**2 / 2, np.diff(curvature, axis=0) * gap**2 / 6
+    square, cube = curvature[near] * gap**2 / 2, (curvature[far] - curvature[near]) * gap**2 / 6
     pieces = np.zeros((len(gaps) + 2, CUBIC, len(values)))
-    pieces[1:-1] = np.stack([values[:-1], rises - square - cube, square, cube], axis=1)
-    pieces[0, :2] = values[0], pieces[1, 1] / gaps[0]
-    pieces[-1, :2] = values[-1], np.arange(CUBIC) @ pieces[-2] / gaps[-1]
+    pieces[1:-1] = np.stack([values[near], values[far] - values[near] - square - cube, square, cube], axis=1)
+    pieces[0, :2] = values[0], rises[0] / gaps[0] - curvature[1] * gaps[0] / 6
+    pieces[-1, :2] = values[-1], rises[-1] / gaps[-1] + curvature[-2] * gaps[-1] / 6
     return pieces
