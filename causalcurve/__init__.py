@@ -22,10 +22,15 @@ from causalcurve.methods.stable import StableBalancing as StableBalancing
 from causalcurve.methods.subclass import Subclassification as Subclassification
 from causalcurve.methods.unadjusted import Unadjusted as Unadjusted
 from causalcurve.methods.vcnet import VCNet as VCNet
+from causalcurve.panel.quasi_untreated import QuasiUntreated as QuasiUntreated
+from causalcurve.panel_api import did as did
 from causalcurve.results.comparison import Comparison as Comparison
 from causalcurve.results.curve import Curve as Curve
+from causalcurve.results.did import DiD as DiD
+from causalcurve.results.event_study import EventStudy as EventStudy
 from causalcurve.results.fit import Fit as Fit
 from causalcurve.results.weights import Weights as Weights
+from causalcurve.smoothers.bspline import BSpline as BSpline
 from causalcurve.smoothers.gam import GAM as GAM
 from causalcurve.smoothers.loess import Loess as Loess
 from causalcurve.smoothers.spline import Spline as Spline

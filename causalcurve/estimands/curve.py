@@ -80,6 +80,10 @@ class Estimand:
             label += f", {'over' if self.is_ratio else 'less'} that where {by} is {self.against}"
         return label[0].upper() + label[1:]
 
+    def need_level(self, what: str) -> None:
+        if not self.is_level:
+            raise CausalCurveError(f"{what} is taken from the fit itself, not from a curve derived from it.")
+
     def slope(self) -> "Estimand":
         if self.deriv:
             raise CausalCurveError("This curve is already a slope, and second derivatives are not estimated.")

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from causalcurve.report.summary import Displayed, Summary, Table
@@ -111,10 +110,10 @@ class Test(Answer):
 
     @property
     def statistic(self) -> float:
-        """The mean squared departure from the hypothesis, over what noise alone would give on average."""
-        return float(np.squeeze(self._frame.statistic))
+        """For a shape, the mean squared departure from it, over what noise alone would give on average."""
+        return float(self._frame.statistic.iloc[0])
 
     @property
     def p_value(self) -> float:
         """The chance of so large a statistic if the hypothesis holds."""
-        return float(np.squeeze(self._frame.p_value))
+        return float(self._frame.p_value.iloc[0])

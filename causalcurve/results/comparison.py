@@ -48,7 +48,7 @@ class Comparison(Displayed):
         if len(doses := list(dict.fromkeys(sample.meta.dose for sample in self._samples))) > 1:
             raise CausalCurveError(f"The curves are over different doses: {listing(doses)}. Fit them on the same one.")
         asked = [one._estimand for one in self._curves.values()]
-        if len({(e.is_ratio and e.scale, e.deriv, e.kind, e.reference, e.against is None) for e in asked}) > 1:
+        if len({(e.is_ratio and e.scale, e.deriv, e.kind, e.reference, e.against is None, e.null) for e in asked}) > 1:
             kinds = "; ".join(dict.fromkeys(one._label for one in self._curves.values()))
             raise CausalCurveError(f"The curves show different quantities ({kinds}). Derive each in the same way.")
         (low, high), grid = common_range(self._samples), self._first._results.grid

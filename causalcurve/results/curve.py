@@ -678,5 +678,4 @@ class Curve(Tabled):
         return pd.concat([effects, tables.usual_average(self, 0.95)], ignore_index=True)
 
     def _need_level(self, what: str) -> None:
-        if not self._estimand.is_level:
-            raise CausalCurveError(f"{what} is taken from the fit itself, not from a curve derived from it.")
+        self._estimand.need_level(what)

@@ -9,6 +9,7 @@ from causalcurve.balancing.diagnostics import correlations
 from causalcurve.data.sample import Sample
 from causalcurve.errors import listing
 from causalcurve.nuisance.support import THIN_SHARE, THIN_SIZE
+from causalcurve.panel.units import PanelMetadata
 from causalcurve.report.numbers import near
 from causalcurve.report.summary import THIN_MARK
 from causalcurve.results.diagnostics import population
@@ -26,7 +27,7 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
     if meta.dropped_rows:
         causes = listing([f"{cause}: {count:,}" for cause, count in meta.dropped_rows.items()], 20)
         rows += f" used, {meta.given - meta.used:,} dropped ({causes})"
-    if meta.used > len(sample):
+    if meta.used > len(sample) and not isinstance(meta, PanelMetadata):
         copies = (
             f"{meta.used - len(sample):,} rows are copies of others, and count only as weight on the "
             f"{len(sample):,} distinct rows"
@@ -43,6 +44,7 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
         "Repeated rows": copies,
         "Sampling weights": meta.weights,
         "Clusters": meta.cluster and f"{sample.units:,} ({meta.cluster})",
+        **(meta.facts if isinstance(meta, PanelMetadata) else {}),
     }
     return {name: text for name, text in lines.items() if text}
 

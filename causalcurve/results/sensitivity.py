@@ -18,6 +18,7 @@ from causalcurve.learners import Stack
 from causalcurve.nuisance.learned_dose import ExpectedDose
 from causalcurve.nuisance.representer import Representer, resolution
 from causalcurve.options import checked
+from causalcurve.panel.units import PanelMetadata
 from causalcurve.report import numbers
 from causalcurve.report.plots import Series
 from causalcurve.report.summary import Displayed, Summary, Table
@@ -39,6 +40,11 @@ class Sensitivity(Displayed):
 
     def __init__(self, curve: "Curve", confounder: Confounder, benchmark: list[Any], level: float) -> None:
         results = curve._results
+        if isinstance(results.sample.meta, PanelMetadata):
+            raise CausalCurveError(
+                "The bound is for unmeasured confounders, and a difference in differences assumes parallel trends "
+                'instead. Probe those with event_study() and test("pretrends").'
+            )
         if len(results.groups) > 1:
             raise CausalCurveError("A confounder's strength differs by group. Pick one first, with group().")
         if curve._estimand.scale != "difference":

@@ -116,8 +116,12 @@ class Simulation:
         >>> cc.simulate.colangelo_lee(100).true_slope([0, 1]).round(2)
         array([1.2, 3.2])
         """
-        doses, step = np.asarray(at, dtype=float), 1e-5 * self.data.t.std()
+        doses, step = np.asarray(at, dtype=float), 1e-5 * self._doses.std()
         return (self.truth(doses + step) - self.truth(doses - step)) / (2 * step)
+
+    @property
+    def _doses(self) -> pd.Series:
+        return self.data.t
 
 
 def generator(n: int, seed: int) -> np.random.Generator:

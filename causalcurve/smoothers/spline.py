@@ -10,6 +10,7 @@ from causalcurve.core.arrays import Array, independent_columns
 from causalcurve.core.family import Family
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.data.sample import Sample
+from causalcurve.data.treatment import Treatment
 from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.inference.fitted import VECTORISED, FittedCurve
 from causalcurve.inference.influence import Sandwich
@@ -64,30 +65,55 @@ class Spline(Smoother):
                 )
             object.__setattr__(self, "knots", tuple(knots.tolist()))
 
-    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
-        treatment = sample.treatment
-        mass_points = treatment.mass_points if self.piles else treatment.stated_mass_points
+    def basis(self, treatment: Treatment) -> NaturalSpline:
+        mass_points, user = treatment.mass_points if self.piles else treatment.stated_mass_points, treatment.reported
         if self.knots is None:
-            fit = penalised_regression(sample, sample.family, mass_points)
-            description = f"penalised spline, {fit.glm.edf:.1f} effective parameters"
-        else:
-            fit = SplineRegression.fit(
-                sample, _given_basis(sample, np.array(self.knots), mass_points), sample.family, None
+            return NaturalSpline(treatment.knots(mass_points), mass_points)
+        if not user.stated.is_identity and self.knots[0] <= 0:
+            raise CausalCurveError(
+                f"Under transform='log', knots must be positive doses, and {self.knots[0]:g} is not."
             )
-            description = f"natural spline with {len(self.knots)} given knots"
-            sandwich = replace(sandwich, hc3=False)  # as in WeightIt
-        return FittedCurve(
-            curve=fit.curve,
-            influence=Propagated(fit.curve, sandwich.root(fit.influence)),
-            bias=Propagated(fit.curve, fit.bias_root) if self.knots is None else None,
-            unpenalised=partial(fit_unpenalised, sample, sandwich, mass_points) if self.knots is None else None,
-            refit=fit.refit,
-            resampling=VECTORISED,
-            df_resid=sample.df_resid(fit.glm.edf),
-            link=sample.family,
-            mass_points=mass_points,
-            facts={"Smoother": description},
+        return NaturalSpline(user.stated(np.array(self.knots)), mass_points)
+
+    def describe(self) -> str:
+        return "penalised spline" if self.knots is None else f"natural spline with {len(self.knots)} given knots"
+
+    def smooth(self, sample: Sample, sandwich: Sandwich, seed: int) -> FittedCurve:
+        basis = self.basis(sample.treatment)
+        if self.knots is not None:
+            return fit_given(sample, sandwich, basis, self.describe())
+        fit = penalised_regression(sample, sample.family, basis.mass_points)
+        return replace(
+            _fitted(sample, sandwich, fit, f"{self.describe()}, {fit.glm.edf:.1f} effective parameters"),
+            bias=Propagated(fit.curve, fit.bias_root),
+            unpenalised=partial(fit_unpenalised, sample, sandwich, basis.mass_points),
         )
+
+
+def fit_given(sample: Sample, sandwich: Sandwich, basis: NaturalSpline, description: str) -> FittedCurve:
+    """Unpenalised, and as in WeightIt without a correction for leverage."""
+    gram = basis.gram(sample.drop_covariates().chunks.total(lambda rows: rows.weight @ basis.powers(rows.dose)))
+    if np.diag(gram).min() < 1e-20 * len(sample) or not independent_columns(gram).all():
+        doses = sample.treatment.reported.doses
+        raise CausalCurveError(
+            f"Too few distinct doses lie among the knots to fit the spline. {sample.meta.dose} runs from "
+            f"{doses.low:g} to {doses.high:g}: use fewer knots, inside that range."
+        )
+    fit = SplineRegression.fit(sample, basis, sample.family, None)
+    return _fitted(sample, replace(sandwich, hc3=False), fit, description)
+
+
+def _fitted(sample: Sample, sandwich: Sandwich, fit: SplineRegression, description: str) -> FittedCurve:
+    return FittedCurve(
+        curve=fit.curve,
+        influence=Propagated(fit.curve, sandwich.root(fit.influence)),
+        refit=fit.refit,
+        resampling=VECTORISED,
+        df_resid=sample.df_resid(fit.glm.edf),
+        link=sample.family,
+        mass_points=fit.curve.basis.mass_points,
+        facts={"Smoother": description},
+    )
 
 
 def fit_unpenalised(sample: Sample, sandwich: Sandwich, mass_points: Array) -> FittedCurve:
@@ -104,17 +130,3 @@ def penalised_regression(sample: Sample, family: Family, mass_points: Array) -> 
     scale = sample.dose_scale
     prior = Prior(basis, float(scale.centre), float(scale.sd), np.inf if family.linear else LINK_VARIANCE)
     return SplineRegression.fit(sample, basis, family, prior).leverage_corrected(sample)
-
-
-def _given_basis(sample: Sample, knots: Array, mass_points: Array) -> NaturalSpline:
-    user = sample.treatment.reported
-    if not user.stated.is_identity and knots[0] <= 0:
-        raise CausalCurveError(f"Under transform='log', knots must be positive doses, and {knots[0]:g} is not.")
-    basis = NaturalSpline(user.stated(knots), mass_points)
-    gram = basis.gram(sample.drop_covariates().chunks.total(lambda rows: rows.weight @ basis.powers(rows.dose)))
-    if np.diag(gram).min() < 1e-20 * len(sample) or not independent_columns(gram).all():
-        raise CausalCurveError(
-            f"Too few distinct doses lie among the knots to fit the spline. {sample.meta.dose} runs from "
-            f"{user.doses.low:g} to {user.doses.high:g}: use fewer knots, inside that range."
-        )
-    return basis

@@ -1,0 +1,1 @@
+"""Units observed over periods, and the parts of a difference in differences."""
