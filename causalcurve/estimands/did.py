@@ -145,7 +145,7 @@ class Differences:
         treated, control, df_resid = self._clustered(treated), self._clustered(parts.control), self._df(averaging)
         if self.controls.corrected:  # Welch's, as either side may have few clusters
             variances = np.array([np.einsum("ij,ij->j", side, side) for side in (treated, control)]) + 1e-150
-            inverses = np.array([1 / df_resid, averaging.shares @ (1 / np.maximum(parts.controls - 1, 1))])
+            inverses = np.array([1 / df_resid, averaging.shares @ (1 / parts.df_controls)])
             df_resid = min(1 / np.max(inverses @ (variances / variances.sum(axis=0)) ** 2), self.panel.clusters - 1)
         treated += control
         return Estimate.from_influence(
@@ -169,7 +169,7 @@ class Differences:
     def _df(self, averaging: Averaging) -> float:
         if not self.controls.corrected:
             return self.panel.clusters - 1
-        return max(self.panel.effective_clusters(averaging.weight) - 1, 1)
+        return self.panel.df_resid(averaging.weight)
 
     def _unpenalised(self) -> FittedCurve:
         mass_points = self.spline.mass_points

@@ -47,7 +47,7 @@ class Parts:
     treated: Array  # each unit's influence, through its own change
     control: Array  # and through the trend
     bias: Array
-    controls: Array  # their effective number in each cell
+    df_controls: Array  # in each cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class CellRegression:
             trend = self.controls.trend(block.cell)
             pending.append((np.zeros((trend.influence.shape[1], len(panel))), (trend.features.T * block.weight) @ own))
             pending[-1][0][:, trend.units] = trend.influence.T
-            counts.append(trend.clusters)
+            counts.append(trend.df_resid)
             own *= (block.weight * residuals)[:, None]
             treated[block.units] += own
             if len(pending) == CELLS_AT_ONCE or block is self.blocks[-1]:

@@ -24,7 +24,7 @@ class Trend:
     features: Array
     units: Array  # on which the coefficients rest
     influence: Array  # of each of those on them
-    clusters: float  # the effective number among those
+    df_resid: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +76,8 @@ class Controls:
         residuals = change[units] - own @ coefficients
         if self.corrected:
             residuals = corrected(panel, units, residuals, weight, Features(own), operator)
-        clusters = panel.effective_clusters(loadings @ (panel.weight[members] @ at), units)
-        return Trend(change[members] - at @ coefficients, at, units, loadings * residuals[:, None], clusters)
+        df_resid = panel.df_resid(loadings @ (panel.weight[members] @ at), units)
+        return Trend(change[members] - at @ coefficients, at, units, loadings * residuals[:, None], df_resid)
 
 
 @dataclass(frozen=True, eq=False)

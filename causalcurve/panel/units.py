@@ -69,7 +69,7 @@ class Panel:
     def count_clusters(self, chosen: Array, units: slice | Array = slice(None)) -> int:
         return int(np.count_nonzero(self.by_cluster(chosen, units)))
 
-    def effective_clusters(self, loading: Array, units: slice | Array = slice(None)) -> float:
-        """Satterthwaite's number of them, behind a sum of some units' outcomes times `loading`."""
+    def df_resid(self, loading: Array, units: slice | Array = slice(None)) -> float:
+        """Satterthwaite's degrees of freedom, for a sum of some units' outcomes times `loading`."""
         variance = self.by_cluster(loading**2, units)
-        return float(variance.sum() ** 2 / (variance @ variance))
+        return max(float(variance.sum() ** 2 / (variance @ variance) * (1 - 1 / np.count_nonzero(variance))), 1)

@@ -138,7 +138,7 @@ def panel(
         data,
         partial(_response, size),
         "y ~ dose(d) + x1 + x2" if confounded else "y ~ dose(d)",
-        average_effect=size * mean,
+        average_effect=float(size * mean),
         average_slope=float(_response(size, np.array(TOP_DOSE)) / TOP_DOSE),
         event_study=pd.Series(np.where(times < 0, 0, (1 + GROWTH * times) * mean), times),
     )
