@@ -12,9 +12,24 @@ JOBCORPS_URL = (
     "5e2cd6c1b6bcbf372e0c06c089c85543e457e175/Empirical%20Application/emp_app.csv"
 )
 JOBCORPS_SHA256 = "142bb9fcd1bb5e2b04d167f32900077601211834755e0bd566cf45e955c65141"
+FRACKING_URL = (
+    "https://raw.githubusercontent.com/jordandeklerk/moderndid/"
+    "3e550ef607d094dab0780711d3b85c640e08cb40/moderndid/core/datasets/fracking.csv.gz"
+)
+FRACKING_SHA256 = "ebb2cb189373f61c79f210eb5c021c780d943ee5ca708cf4bfc923beea4171b8"
 
 _NHEFS_FACTORS = ["education", "exercise", "active"]
 _NHEFS_WHOLE = ["seqn", "death", "smkintensity82_71", "qsmk", "sex", "race", "age", "smokeintensity", "smokeyrs"]
+_FRACKING_NAMES = {
+    "i": "county",
+    "id": "county",
+    "t": "year",
+    "y": "log_employment",
+    "d": "score",
+    "G": "first_year",
+    "g": "first_year",
+    "shale_basin1": "basin",
+}
 
 
 def nhefs() -> pd.DataFrame:
@@ -72,19 +87,60 @@ def jobcorps(path: str | Path | None = None) -> pd.DataFrame:
     >>> jobcorps().shape  # doctest: +SKIP
     (4024, 51)
     """
-    try:
-        if path is None:
-            pooch = import_extra("pooch", "data")
-            path = pooch.retrieve(
-                JOBCORPS_URL, f"sha256:{JOBCORPS_SHA256}", "jobcorps.csv", pooch.os_cache("causalcurve")
-            )
-        data = pd.read_csv(path)
-    except CausalCurveError:
-        raise
-    except (OSError, ValueError) as error:
-        raise CausalCurveError(
-            f"The Job Corps data could not be read: {error} Save {JOBCORPS_URL}, and pass its path."
-        ) from error
+    data = _read("Job Corps", path, JOBCORPS_URL, JOBCORPS_SHA256, "jobcorps.csv")
     if not {"y", "d"} <= set(data):
         raise CausalCurveError(f"{path} is not the Job Corps file: it lacks the columns y and d.")
     return data.loc[:, "y":]
+
+
+@checked
+def fracking(path: str | Path | None = None) -> pd.DataFrame:
+    """402 US counties over shale, in each year from 1990 to 2014 (Bartik, Currie, Greenstone and Knittel).
+
+    The dose ``score`` rates a ``county``'s geology for fracking, within its ``basin``. It is 0 for 73 counties, which
+    includes any that have no score. ``first_year`` is the ``year`` in which fracking there became known to work, or 0
+    where the score is. The outcome is ``log_employment``.
+
+    Parameters
+    ----------
+    path : path, optional
+        A copy of ``fracking.csv.gz``, the moderndid project's extract of the replication files of Callaway,
+        Goodman-Bacon and Sant'Anna (doi:10.3886/E201785V1). By default it is downloaded from that project's repository
+        once, checked, and kept in your cache folder. The deposit's terms apply.
+
+    Returns
+    -------
+    DataFrame
+        A row for each county and year.
+
+    References
+    ----------
+    Bartik, Currie, Greenstone and Knittel (2019). The local economic and welfare consequences of hydraulic fracturing.
+    American Economic Journal: Applied Economics.
+
+    Callaway, Goodman-Bacon and Sant'Anna (2024). Event studies with a continuous treatment. AEA Papers and Proceedings.
+
+    Examples
+    --------
+    >>> fracking().shape  # doctest: +SKIP
+    (10050, 6)
+    """
+    data = _read("fracking", path, FRACKING_URL, FRACKING_SHA256, "fracking.csv.gz").rename(columns=_FRACKING_NAMES)
+    names = list(dict.fromkeys(_FRACKING_NAMES.values()))
+    if not set(names) <= set(data):
+        raise CausalCurveError(
+            f"{path} is not the fracking file, which has the columns i, t, y, d, G and shale_basin1."
+        )
+    return data[names].round({"score": 6})  # which was stored in single precision
+
+
+def _read(title: str, path: str | Path | None, url: str, sha256: str, name: str) -> pd.DataFrame:
+    try:
+        if path is None:
+            pooch = import_extra("pooch", "data")
+            path = pooch.retrieve(url, f"sha256:{sha256}", name, pooch.os_cache("causalcurve"))
+        return pd.read_csv(path)
+    except CausalCurveError:
+        raise
+    except (OSError, ValueError) as error:
+        raise CausalCurveError(f"The {title} data could not be read: {error} Save {url}, and pass its path.") from error

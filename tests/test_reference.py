@@ -21,8 +21,8 @@ PUBLIC = {
     for module in (cc, cc.learners, cc.simulate)
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
-} | {"nhefs": cc.datasets.nhefs, "jobcorps": cc.datasets.jobcorps}
-RESULTS = (cc.Fit, cc.Weights, cc.Comparison, Answer, Sensitivity, Summary)
+} | {"nhefs": cc.datasets.nhefs, "jobcorps": cc.datasets.jobcorps, "fracking": cc.datasets.fracking}
+RESULTS = (cc.Fit, cc.DiD, cc.EventStudy, cc.Weights, cc.Comparison, Answer, Sensitivity, Summary)
 MEMBERS = {
     f"{owner.__name__}.{name}": getattr(owner, name)
     for owner in (*RESULTS, cc.simulate.Simulation)
@@ -48,7 +48,7 @@ def test_a_docstring_matches_its_signature(name):
     described = re.findall(r"(?m)^(?:\*\*(\w+)|(\w+) : \S.*)\n    \S", found.get("Parameters", ""))
     assert sorted(map("".join, described)) == sorted(set(signature.parameters) - {"self"})
     assert inspect.isclass(member) or "Returns" in found
-    assert "numpy" not in str(signature) or member is cc.simulate.Simulation or name.endswith("from_arrays")
+    assert "numpy" not in str(signature) or name.endswith("Simulation") or name.endswith("from_arrays")
 
 
 @pytest.mark.parametrize("name", PUBLIC | CALLED)

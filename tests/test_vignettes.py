@@ -31,7 +31,8 @@ def run_python_blocks(page):
 @each_notebook
 def test_a_notebook_runs_and_draws_its_figures(path):
     jobcorps = shared_file("data/jobcorps.csv") if "job_corps" in path.name else None
-    assert figures(run(path, "small", jobcorps)) == figures(nbformat.read(path, as_version=4)) > 0
+    fracking = shared_file("reference/estimands/data/fracking.csv") if "panel" in path.name else None
+    assert figures(run(path, "small", jobcorps, fracking)) == figures(nbformat.read(path, as_version=4)) > 0
 
 
 @each_notebook

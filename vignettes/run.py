@@ -1,6 +1,6 @@
 """Rerun the notebooks, and store their outputs in them.
 
-python vignettes/run.py [--size small] [--jobcorps PATH] [--output FOLDER] [NOTEBOOK ...]
+python vignettes/run.py [--size small] [--jobcorps PATH] [--fracking PATH] [--output FOLDER] [NOTEBOOK ...]
 """
 
 import argparse
@@ -17,10 +17,11 @@ NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 PLAIN_WARNINGS = "import warnings; warnings.formatwarning = lambda text, kind, *_, **__: f'{kind.__name__}: {text}\\n'"
 
 
-def run(path, size="full", jobcorps=None):
+def run(path, size="full", jobcorps=None, fracking=None):
     """The notebook, executed in a fresh kernel."""
     notebook = nbformat.read(path, as_version=4)
-    settings = {"VIGNETTE_SIZE": size} | ({"JOBCORPS_CSV": str(Path(jobcorps).resolve())} if jobcorps else {})
+    files = {"JOBCORPS_CSV": jobcorps, "FRACKING_CSV": fracking}
+    settings = {"VIGNETTE_SIZE": size} | {name: str(Path(file).resolve()) for name, file in files.items() if file}
     client = NotebookClient(
         notebook,
         record_timing=False,
@@ -37,10 +38,11 @@ if __name__ == "__main__":
     parser.add_argument("notebooks", nargs="*", type=Path, default=NOTEBOOKS)
     parser.add_argument("--size", choices=["full", "small"], default="full")
     parser.add_argument("--jobcorps", type=Path, help="a copy of the Job Corps data, which is otherwise downloaded")
+    parser.add_argument("--fracking", type=Path, help="a copy of the fracking data, which is otherwise downloaded")
     parser.add_argument("--output", type=Path, default=FOLDER, help="where to write; by default, in place")
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
     for path in args.notebooks:
         start = time.perf_counter()
-        nbformat.write(run(path, args.size, args.jobcorps), args.output / path.name)
+        nbformat.write(run(path, args.size, args.jobcorps, args.fracking), args.output / path.name)
         print(f"{path.name}: {time.perf_counter() - start:.0f} s", flush=True)

@@ -55,6 +55,17 @@ class Differences:
     def regression(self) -> CellRegression:
         return CellRegression.fit(self.controls, self.shape, self.after, self.everyone)
 
+    @cached_property
+    def unpenalised(self) -> "Differences":
+        """On half as many knots, for tests and the average slope, which a pull towards a line would bias."""
+        if self.shape.prior is None:
+            return self
+        mass_points = self.spline.mass_points
+        spline = NaturalSpline(self.treatment.knots(mass_points, 0.5), mass_points)
+        return replace(
+            self, shape=Shape.shared(self.shape.dose, spline, self.treatment, penalised=False), spline=spline
+        )
+
     @property
     def df_treated(self) -> float:
         """For slopes and contrasts, on which the controls have little bearing."""
@@ -85,7 +96,7 @@ class Differences:
             curve=curve,
             influence=Propagated(curve, matrix_root(estimate.influence.T @ estimate.influence)),
             bias=Propagated(curve, estimate.bias) if penalised else None,
-            unpenalised=self._unpenalised if penalised else None,
+            unpenalised=self._unpenalised_curve if penalised else None,
             df_resid=estimate.df_complete,
             mass_points=self.spline.mass_points,
             sampling_only=isinstance(self.controls, NearZero) and not self.controls.options.bias_corrected,
@@ -122,7 +133,8 @@ class Differences:
         powers = {cohort: spline.powers(dose[panel.members(cohort)], 1) for cohort in {cell.cohort for cell in cells}}
         contrasts, own = np.zeros((len(cells), spline.size, 1)), np.zeros((len(panel), 1))
         for number, (block, coefficients) in enumerate(zip(fit.blocks, fit.coefficients, strict=True)):
-            weight, units = block.weight * among[block.units], block.units
+            units = block.units
+            weight = panel.weight[units] * (panel.dosed & among)[units]
             if weight.any():
                 weight /= weight.sum()
                 slopes = stretch[units] * (powers[block.cell.cohort] @ (spline.loadings @ coefficients))
@@ -171,11 +183,8 @@ class Differences:
             return self.panel.clusters - 1
         return self.panel.df_resid(averaging.weight)
 
-    def _unpenalised(self) -> FittedCurve:
-        mass_points = self.spline.mass_points
-        spline = NaturalSpline(self.treatment.knots(mass_points, 0.5), mass_points)
-        shape = Shape.shared(self.shape.dose, spline, self.treatment, penalised=False)
-        return replace(self, shape=shape, spline=spline).curve()
+    def _unpenalised_curve(self) -> FittedCurve:
+        return self.unpenalised.curve()
 
     def _need_level(self) -> None:
         if not self.has_level:
@@ -213,4 +222,4 @@ class Effect(Estimand):
 
     def average(self, means: Means, ranges: Mapping[Any, Range]) -> Estimate:
         (low, high), dose = ranges[None], self.differences.panel.dose
-        return self.differences.slope(self.differences.after, ~((dose < low) | (dose > high)))
+        return self.differences.unpenalised.slope(self.differences.after, ~((dose < low) | (dose > high)))

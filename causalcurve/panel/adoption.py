@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError, counted, listing, warn
@@ -43,7 +44,7 @@ class Layout:
         label = self.labels[unit]
         return f"{label:.15g}" if isinstance(label, float) else str(label)
 
-    def some(self, chosen: Array) -> str:
+    def some(self, chosen: ArrayLike) -> str:
         units = np.flatnonzero(chosen)
         names = [self.label(unit) for unit in units[:3]] + [""] * (len(units) - 3)
         return f"{counted(len(units), 'unit')} ({self.name} {listing(names, 3)})"

@@ -25,7 +25,7 @@ class Calendar:
         """With the number of each row's period."""
         number, periods = pd.factorize(times, sort=True)
         if len(periods) < 2 or np.isinf(periods).any():
-            fault = "has only one period" if len(periods) < 2 else "is infinite in some rows"
+            fault = "has fewer than two periods" if len(periods) < 2 else "is infinite in some rows"
             raise CausalCurveError(f"time={name!r} {fault}. A difference in differences needs a before and an after.")
         if unit.kind != "number":
             return cls(name, unit, periods, _steps(periods)), number

@@ -13,11 +13,14 @@ SIZE = 0.05  # of the test that the doses reach zero
 
 def choose_controls(panel: Panel, control: str | QuasiUntreated, *, corrected: bool) -> Controls:
     """Where all units adopt at once, the least dosed stand in, if their doses reach zero."""
-    cohorts, untreated = np.unique(panel.cohort[panel.dosed]), (panel.cohort == panel.never).any()
+    cohorts = np.unique(panel.cohort[panel.dosed])
     if not len(cohorts):
         raise CausalCurveError(
-            f"No unit is seen to become treated: none has a dose {panel.meta.dose} other than zero from some period on."
+            f"No unit is seen to become treated: {panel.meta.dose} never goes from zero to a dose. Until a unit is "
+            "treated its dose must be zero, and not missing; or else name its first treated period in first_treated=."
         )
+    # A unit that leaves before anyone adopts looks never treated, and is no control.
+    untreated = not np.isnan(panel.outcome[cohorts[0] :, panel.members(panel.never)]).all()
     if isinstance(control, str) and (untreated or len(cohorts) > 1):
         if control == "never" and not untreated:
             raise CausalCurveError('Every unit is treated in the end, so none is a control. Use control="not_yet".')

@@ -84,7 +84,8 @@ class LearnedTrend(Controls):
         count, total = np.sum(beyond, axis=0)
         message = (
             f"At least {count / total:.0%} of the treated units have covariates unlike any control's, so their trend "
-            "is extrapolated. Use fewer or coarser covariates, or keep the units that have controls like them."
+            "is extrapolated. Leave out any covariate that records the treatment, use coarser ones, or keep the units "
+            "that have controls like them."
         )
         if count > UNMATCHED[1] * total:
             raise CausalCurveError(message)

@@ -111,6 +111,7 @@ def read_panel(formula: str, data: Any, scope: Mapping[str, Any], roles: PanelRo
     used = complete_rows(causes, columns.size)
     outcomes = table(np.where(used, outcome, np.nan))
     kept = ~np.isnan(cluster) & (weight > 0) & ((baseline >= 0) | (not parsed.terms))
+    kept &= (adoption.cohort < len(outcomes)) | ~np.isnan(outcomes).all(axis=0)
     units = np.flatnonzero(kept)[np.argsort(adoption.cohort[kept], kind="stable")]
     dropped = {cause: int(rows.sum()) for cause, rows in causes.items() if rows.any()}
     if not used.any():
@@ -161,6 +162,11 @@ def _parsed(formula: str, data: Any, scope: Mapping[str, Any], roles: PanelRoles
         raise CausalCurveError(
             "did() takes an outcome, a dose and covariates, with no offset(), cbind() or other role. For a rate, "
             "write I(count / size) as the outcome."
+        )
+    if set(parsed.codes) - {parsed.outcome, parsed.dose, *chain(*parsed.terms)}:
+        raise CausalCurveError(
+            "did() already removes the effects of units and periods, so its formula has no part after a |. For trends "
+            "that differ by region, add factor(region) as a covariate."
         )
     read_by_terms = parsed.aliases.columns_in(" ".join(chain(*parsed.terms)))
     if taken := [name for name in (roles.unit, roles.time, roles.first_treated) if name in read_by_terms]:

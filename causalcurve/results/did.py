@@ -34,7 +34,8 @@ class DiD(Curve):
     Notes
     -----
     It has the methods of any `Curve`, but for those that need the mean outcome: ratios, elasticities and sensitivity.
-    Its `average_slope` is over all the treated units, each at its own dose on its own cohort's curve.
+    Its `average_slope` is over all the treated units, each at its own dose on its own cohort's curve. That is read
+    from an unpenalised spline, as tests are, so that smoothing does not bias it.
 
     Examples
     --------
@@ -187,6 +188,7 @@ class DiD(Curve):
             raise CausalCurveError(f"The {hypothesis} test is of the design, and takes no doses. Leave at out.")
         return did_tests.TESTS[hypothesis](self._results, self._estimand.differences)
 
+    @checked
     def summary(self, at: ArrayLike | None = None, level: float = 0.95) -> Summary:
         summary = super().summary(at, level)
         averages = self._averages(level)
@@ -206,6 +208,7 @@ class DiD(Curve):
         comparison = "The fixed-effects coefficient is per unit of dose, has no covariates, and is only for comparison."
         return replace(summary, tables=shown, notes=[*summary.notes, STRONG, comparison])
 
+    @checked
     def slope(self) -> Curve:
         return Curve(self._of_shape, self._estimand.slope())
 

@@ -103,7 +103,7 @@ class EventStudy(Tabled):
             skipped |= set(lost)
         self._notes = [
             "Before adoption, each period is compared with "
-            + ("the last one before it, which is zero by construction." if self._universal else "the one before it."),
+            + ("the last untreated one, which is zero by construction." if self._universal else "the one before it."),
             "After it, "
             + ("slopes need strong parallel trends." if quantity == "slope" else "effects need parallel trends."),
         ]
