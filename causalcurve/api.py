@@ -1,15 +1,16 @@
 """The entry points."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from causalcurve.errors import CausalCurveError, warnings_recorded
+from causalcurve.errors import CausalCurveError, quoted, warnings_recorded
 from causalcurve.estimands.curve import Estimand
 from causalcurve.inference.fitted import FittedCurve
 from causalcurve.methods.base import METHODS, Method, Run
 from causalcurve.methods.capped import Capped
+from causalcurve.methods.doubly_robust import DoublyRobust
 from causalcurve.methods.weighted import WeightingMethod
 from causalcurve.options import caller_scope, check_between, check_choice, check_jobs, check_whole, checked, resolve
 from causalcurve.results.comparison import Comparison
@@ -30,7 +31,7 @@ def dose_response(
     *,
     grid: ArrayLike | None = None,
     weights: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
     by: str | None = None,
     family: str | None = None,
     trim: tuple[Any, Any] | None = None,
@@ -48,8 +49,9 @@ def dose_response(
     formula : str
         ``"y ~ dose(t) + x1 + x2"``, where the covariates are the confounders. For a rate, add ``offset(log(pop))``; for
         a share of trials, write ``cbind(wins, losses) ~ ...``. ``dose(t, transform="log", mass_points=[0])`` models the
-        dose on the log scale, gives zero a level of its own, and still reports in the units of ``t``. Formulas run
-        Python code, so never pass one that you do not trust.
+        dose on the log scale, gives zero a level of its own, and still reports in the units of ``t``. Fixed effects
+        follow a bar, as in ``"y ~ dose(t) + x | firm + state^year"``. Formulas run Python code,
+        so never pass one that you do not trust.
     data : DataFrame or list of DataFrame
         A pandas or polars frame. Or one that need not fit in memory, and is read once: a lazy polars frame, a DuckDB
         relation, an Arrow table, dataset, scanner or reader, a Dask frame, or a Spark frame such as a Hive table. The
@@ -61,8 +63,9 @@ def dose_response(
         The doses that tables and plots show. By default, 50 over the central 90% of doses.
     weights : str, optional
         The column that holds sampling weights.
-    cluster : str, optional
-        The column that holds clusters, within which rows may be correlated.
+    cluster : str or list of str, optional
+        The column that holds clusters, within which rows may be correlated; or two, as in ``["firm", "year"]``. A
+        panel with fixed effects is clustered by its units unless this says otherwise.
     by : str, optional
         The column that holds groups. Each gets its own fit, on a common grid, with the covariance between them.
     family : {"gaussian", "binomial", "poisson"}, optional
@@ -158,8 +161,15 @@ def dose_response(
     check_jobs("n_jobs", n_jobs)
     check_choice("missing", missing, ("drop", "impute"))
     check_whole("imputations", imputations, 2, MOST_COPIES)
+    cluster, crossed = _read_clusters(cluster, chosen, by)
     request = Request(
-        formula, caller_scope(), Roles(weights, cluster, by), trim, family, needs_memory=_needs_memory(chosen)
+        formula,
+        caller_scope(),
+        Roles(weights, cluster, by, crossed),
+        trim,
+        family,
+        needs_memory="Two-way clustering" if crossed else _needs_memory(chosen),
+        demeans=isinstance(chosen, DoublyRobust),
     )
     with warnings_recorded() as warned:
         copies = made_copies(request, data, imputations, seed) if missing == "impute" else given_copies(request, frames)
@@ -272,6 +282,26 @@ def _read_method(method: str | Method, cap: float | None) -> Method:
     check_between("cap", cap, 1)
     inner = _weighting(chosen, "has no weights to cap")
     return Capped(smoother=inner.smoother, inner=inner, cap=cap)
+
+
+def _read_clusters(cluster: Any, method: Method, by: str | None) -> tuple[Any, Any]:
+    if not isinstance(cluster, list | tuple):
+        return cluster, None
+    if len(cluster) == 1:
+        return cluster[0], None
+    if len(cluster) != 2 or not all(isinstance(name, str) for name in cluster) or cluster[0] == cluster[1]:
+        raise CausalCurveError(f"cluster must name one column, or two different ones, not {quoted(cluster)}.")
+    if not method.takes_two_way_clusters:
+        able = [repr(name) for name, make in METHODS.items() if make.takes_two_way_clusters]
+        raise CausalCurveError(
+            f"{method.title} has no standard errors for two-way clusters. Cluster by one column, or use "
+            f"{' or '.join(able)}."
+        )
+    if by is not None:
+        raise CausalCurveError(
+            "Two-way clusters give no covariance between groups. Cluster by one column, or fit each group's rows apart."
+        )
+    return cluster[0], cluster[1]
 
 
 def _needs_memory(method: Method) -> str:

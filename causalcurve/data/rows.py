@@ -15,6 +15,7 @@ from causalcurve.data.covariates import Covariates
 CHUNK_ROWS = 2**14  # so that a bootstrap's weights for a chunk stay small
 CHUNK_CELLS = 2**19  # so that a chunk and its temporaries stay in the processor's cache
 FEWEST_CHUNK_ROWS = 2**12  # so that wide chunks still make efficient products
+CELL_BASE = 2**31  # more than the clusters in any dimension
 SUBSAMPLE_ROWS = 100_000  # enough to fix quantiles and starting values, and few enough to hold
 
 
@@ -36,6 +37,11 @@ class Rows:
     @property
     def mass(self) -> Array:
         return self.weight * self.balancing
+
+    @property
+    def cell(self) -> Array:
+        """The unit or, under two-way clusters, a number that holds both of a row's."""
+        return self.unit * CELL_BASE + self.roles["crossed"][:, 0] if "crossed" in self.roles else self.unit
 
     @property
     def replicates(self) -> int:

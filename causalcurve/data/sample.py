@@ -53,6 +53,8 @@ class Metadata:
     dropped_rows: dict[str, int]  # by cause; a row can have several
     dropped_columns: dict[str, str]  # with the reason
     absorbed_columns: tuple[str, ...] = ()  # as fixed effects
+    effects: dict[str, int] = field(default_factory=dict)  # those that are demeaned, with their numbers of levels
+    crossed: str | None = None  # the second dimension of two-way clusters, which has the fewer
     imputed: dict[str, int] = field(default_factory=dict)  # the values that were, by column
     trimmed: bool = False
     origin: Callable[[Array], Any] | None = None  # puts a weight for each row on a frame that was read in batches
@@ -95,6 +97,11 @@ class Sample:
     @property
     def clustered(self) -> bool:
         return self.meta.cluster is not None
+
+    @property
+    def fewest_units(self) -> int:
+        """In either dimension of the clusters."""
+        return min(self.units, len(np.unique(self.rows.roles["crossed"]))) if self.meta.crossed else self.units
 
     @property
     def linear_scale(self) -> Scale:
@@ -158,7 +165,7 @@ class Sample:
 
     def df_resid(self, parameters: float) -> float:
         """Degrees of freedom for intervals."""
-        return self.units - 1 if self.clustered else max(len(self) - parameters, 1)
+        return self.fewest_units - 1 if self.clustered else max(len(self) - parameters, 1)
 
     def effective_sizes(self) -> Array:
         """Kish's effective sample size, before balancing and after."""

@@ -12,10 +12,12 @@ from causalcurve.core.family import Family
 from causalcurve.data.sample import Metadata
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula import copies
+from causalcurve.formula.adoption import refuse_adoption
 from causalcurve.formula.attrition import Moments
 from causalcurve.formula.columns import as_labels, complete_column, tidy_column
 from causalcurve.formula.design import Design
 from causalcurve.formula.frames import Frame
+from causalcurve.formula.levels import effect_names
 from causalcurve.formula.logarithms import logarithm
 from causalcurve.formula.missing import complete_rows, missing_rows
 from causalcurve.formula.model_matrix import FEWEST_ROWS, ModelMatrix
@@ -39,6 +41,7 @@ class Roles(NamedTuple):
     weights: str | None = None
     cluster: str | None = None
     by: str | None = None
+    crossed: str | None = None  # a second dimension of clusters
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +80,7 @@ class CompleteCases:
     def from_frame(cls, frame: Frame, parsed: Parsed, roles: Roles, carried: Sequence[str] = ()) -> "CompleteCases":
         """One mask serves every variable. `carried` columns come along, missing or not."""
         columns = {name: tidy_column(frame.raw(name)) for name in (*parsed.columns, *carried)}
-        labels = {name: as_labels(frame.raw(name)) for name in (roles.cluster, roles.by) if name is not None}
+        labels = {name: as_labels(frame.raw(name)) for name in roles[1:] if name is not None}
         causes = missing_rows(parsed.aliases, parsed.codes, columns)
         causes |= {f"{name} missing": np.asarray(column.array.isna()) for name, column in labels.items()}
         weight = np.ones(len(frame.index))
@@ -129,6 +132,10 @@ class CompleteCases:
         variables, cluster, exposure = self.variables, self.roles.cluster, parsed.exposure
         evaluator = Evaluator(parsed.aliases, variables.columns, self.size)
         position = np.arange(self.size)
+        if crossed := self.roles.crossed:  # folds follow the first dimension, so that is the one with more clusters
+            crossed, cluster = sorted(
+                [crossed, str(cluster)], key=lambda name: (variables.labels[name].nunique(), name)
+            )
         unit = position if cluster is None else read_clusters(variables.labels[cluster])
         rows, outcome = read_rows(evaluator, parsed, variables.weight, unit, position), parsed.outcome
         require_variation(rows, evaluator.label(parsed.dose), evaluator.label(outcome or ""))
@@ -151,7 +158,15 @@ class CompleteCases:
             position=self.position,
             dropped_rows=self.dropped,
             dropped_columns=dict.fromkeys(parsed.row_numbers, "row numbers"),
+            crossed=crossed,
+            effects={
+                "^".join(effect_names(term, parsed.aliases)): int(rows.roles["effects"][:, number].max()) + 1
+                for number, term in enumerate(parsed.effects)
+            },
         )
+        refuse_adoption(parsed, variables.columns, rows.dose, meta)
+        if crossed:
+            rows = rows.with_roles({"crossed": read_clusters(variables.labels[crossed])})
         family = exposure.family if exposure and family is None else family
         chosen = choose_family(family, rows.outcome, meta.outcome) if outcome else Family()
         design, groups = Design.from_terms(parsed, evaluator, variables.columns), list[Any]()

@@ -18,6 +18,7 @@ from causalcurve.errors import CausalCurveError
 from causalcurve.formula.columns import complete_column, tidy_column
 from causalcurve.formula.exposure import Exposure
 from causalcurve.formula.frames import Frame, Header
+from causalcurve.formula.levels import read_levels
 from causalcurve.formula.missing import complete_rows, missing_rows
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.roles import outcome_values
@@ -68,6 +69,7 @@ class Design:
     probes: list[Probe]
     unnamed: frozenset[str]  # the variables that only a dot brought in
     exposure: Exposure | None
+    effects: list[Term]
 
     @classmethod
     def from_terms(cls, parsed: Parsed, evaluator: Evaluator, data: Mapping[str, pd.Series]) -> "Design":
@@ -92,6 +94,7 @@ class Design:
             probes,
             parsed.unnamed,
             parsed.exposure,
+            parsed.effects,
         )
 
     @property
@@ -104,21 +107,29 @@ class Design:
         """The columns of the data that each column was made from."""
         return [self.aliases.columns_in(" ".join(term)) for term in self.sources]
 
-    def matrix(self, frame: Frame) -> tuple[Covariates, Array]:
-        """The columns for a frame's complete rows, and which rows those are."""
+    @property
+    def effect_variables(self) -> list[str]:
+        return self.aliases.columns_in(" ".join(itertools.chain(*self.effects)))
+
+    def matrix(self, frame: Frame) -> tuple[Covariates, Array, Array]:
+        """The columns for a frame's complete rows, their levels of the fixed effects, and which rows those are."""
         aliases = self._aliases()
         if moved := self._dependent_on_other_rows(aliases):
             raise CausalCurveError(
                 f"{aliases.label(moved[0])} depends on the other rows, or has changed since the fit, so it would mean "
                 "something else in new data. Use center() or scale(), or make it a column before fitting."
             )
-        terms, needed = list(dict.fromkeys(self.sources)), dict.fromkeys(itertools.chain(*self.variables))
+        terms = list(dict.fromkeys(self.sources))
+        needed = dict.fromkeys(itertools.chain(*self.variables, self.effect_variables))
         columns = {name: tidy_column(frame.raw(name)) for name in needed}
-        used = complete_rows(missing_rows(aliases, dict.fromkeys(itertools.chain(*terms)), columns), len(frame.index))
+        codes = dict.fromkeys(itertools.chain(*terms, *self.effects))
+        used = complete_rows(missing_rows(aliases, codes, columns), len(frame.index))
         if not used.any():
             raise CausalCurveError("newdata has no row with all the covariates. Fill or remove the missing values.")
         columns = {name: complete_column(column, used) for name, column in columns.items()}
-        return Evaluator(aliases, columns, int(used.sum()), self.learned).matrix(terms), used
+        evaluator = Evaluator(aliases, columns, int(used.sum()), self.learned)
+        levels = read_levels(evaluator, self.effects) if self.effects else np.empty((used.sum(), 0), dtype=int)
+        return evaluator.matrix(terms), levels, used
 
     def exposures(self, frame: Frame, *, required: bool) -> Array | float:
         """Of new rows, where the outcome is a rate or a share, and they have what it takes."""

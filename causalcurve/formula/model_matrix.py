@@ -17,6 +17,7 @@ from causalcurve.errors import CausalCurveError, counted, in_group
 from causalcurve.formula.attrition import Moments, warn_of_attrition
 from causalcurve.formula.design import Design
 from causalcurve.formula.disguises import refuse_dose_in_disguise, refuse_outcome_in_disguise
+from causalcurve.formula.levels import is_panel
 from causalcurve.formula.model_frame import ModelFrame
 from causalcurve.formula.overrides import settle_treatment
 from causalcurve.formula.redundancy import centred_gram, redundant_columns
@@ -40,6 +41,16 @@ class ModelMatrix:
     untrimmed: tuple[Moments, int] | None = None  # of the complete rows, and their number, before any were trimmed
     whole: bool = True  # and not one group
     clusters: Array | None = None  # where some are left out: the number of each among all of them
+
+    def clustered_by_panel_unit(self) -> "ModelMatrix":
+        """Unless clusters are given. A unit's errors persist, and its fixed effect removes only their mean."""
+        effects = self.meta.effects
+        name = max(sorted(effects), key=effects.__getitem__, default=None)
+        if name is None or self.meta.cluster or not is_panel(effects[name], len(self.rows)):
+            return self
+        column = list(effects).index(name)
+        rows = self.rows.assign(unit=lambda rows: rows.roles["effects"][:, column].astype(int))
+        return replace(self, rows=rows, meta=replace(self.meta, cluster=name), units=effects[name])
 
     def trimmed(self, limits: tuple[object, object] | None) -> "ModelMatrix":
         if limits is None:

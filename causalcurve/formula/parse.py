@@ -16,8 +16,9 @@ from causalcurve.data.treatment import Overrides
 from causalcurve.errors import CausalCurveError, quoted
 from causalcurve.formula.exposure import Exposure, read_exposure
 from causalcurve.formula.frames import Header
+from causalcurve.formula.levels import read_effects
 from causalcurve.formula.overrides import read_overrides
-from causalcurve.formula.tokens import DOT, ROLE_MARKERS, Aliases, Term
+from causalcurve.formula.tokens import BAR, DOT, ROLE_MARKERS, Aliases, Term
 
 FORM = "y ~ dose(t) + x1 + x2"
 MOST_CROSSED = 200  # whose pairs are about as many as the columns allowed
@@ -34,11 +35,13 @@ class Parsed:
     row_numbers: list[str]  # the columns that a dot passed over for being such
     unnamed: frozenset[str]  # the columns that only a dot brought in
     exposure: Exposure | None
+    effects: list[Term]  # after the bar
+    demeans: bool = False  # the method removes fixed effects itself, and needs no columns for them
 
     @property
     def codes(self) -> list[str]:
         """Of each variable with a role, and each factor of a term."""
-        codes = [self.outcome, self.dose, *itertools.chain(*self.roles.values(), *self.terms)]
+        codes = [self.outcome, self.dose, *itertools.chain(*self.roles.values(), *self.terms, *self.effects)]
         return list(dict.fromkeys(filter(None, codes)))
 
     @property
@@ -59,13 +62,14 @@ def parse(
         raise CausalCurveError(f'The formula must be text of the form "{FORM}", not {quoted(formula)}.')
     aliases = Aliases(columns, scope)
     left, _, right = aliases.rewrite(formula).partition("~")
-    outcome = _outcome(left, formula)
+    right, bar, after = right.partition(BAR)
+    outcome, effects = _outcome(left, formula), read_effects(after, aliases) if bar else []
     terms = _terms(right, formula)
     calls = {role: _calls(role, terms, aliases) for role in ROLE_MARKERS}
     dose = _only_dose(calls.pop("dose"), aliases)
     dose_code, overrides = ast.unparse(dose.args[0]), read_overrides(dose.keywords, aliases)
     roles = {role: [ast.unparse(call.args[0]) for call in found] for role, found in calls.items() if found}
-    taken = {*aliases.columns_in(f"{outcome} {dose_code} {roles}"), *reserved, *row_numbers}
+    taken = {*aliases.columns_in(f"{outcome} {dose_code} {roles} {effects}"), *reserved, *row_numbers}
     named = set(aliases.columns.values())
     if exposure := read_exposure(outcome, roles.pop("offset", []), aliases):
         outcome, roles["exposure"] = outcome and exposure.count, [exposure.size]
@@ -74,7 +78,7 @@ def parse(
     left_out = [name for name in row_numbers if DOT in right and name not in aliases.columns.values()]
     unnamed = frozenset(aliases.columns.values()) - named
     covariates = [term for term in terms if not _marked(term[0])]
-    parsed = Parsed(aliases, outcome, dose_code, overrides, roles, covariates, left_out, unnamed, exposure)
+    parsed = Parsed(aliases, outcome, dose_code, overrides, roles, covariates, left_out, unnamed, exposure, effects)
     _check_roles(parsed)
     return replace(parsed, outcome=outcome and exposure.outcome) if exposure else parsed
 
@@ -118,7 +122,7 @@ def _outcome(left: str, formula: str) -> str | None:
     # As in R, the left side is arithmetic: `y1 - y0 ~ ...` is a change score.
     try:
         return ast.unparse(ast.parse(left.strip().replace("^", "**"), mode="eval"))
-    except SyntaxError:
+    except (SyntaxError, ValueError):
         raise CausalCurveError(f"The outcome in {formula!r} cannot be read. The form is {FORM}.") from None
 
 
@@ -161,7 +165,7 @@ def _check_roles(parsed: Parsed) -> None:
     """
     names = parsed.aliases.columns_in
     outcome, dose = set(names(parsed.outcome or "")), set(names(parsed.dose))
-    covariates = set(names(" ".join(code for term in parsed.terms for code in term)))
+    covariates = set(names(" ".join(code for term in parsed.terms + parsed.effects for code in term)))
     if not dose or (parsed.outcome and not outcome):
         raise CausalCurveError(f"The outcome and the dose must each use a column of the data, as in {FORM}.")
     if outcome == dose:

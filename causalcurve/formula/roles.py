@@ -12,6 +12,7 @@ from causalcurve.core.units import Unit, as_floats, kind_of
 from causalcurve.data.rows import Rows
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.formula.columns import is_categorical, tidy_column
+from causalcurve.formula.levels import read_levels
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.terms import Evaluator
 from causalcurve.formula.text import events
@@ -29,6 +30,8 @@ def read_rows(
     roles = {
         role: np.column_stack([evaluator.vector(code, role) for code in own]) for role, own in parsed.roles.items()
     }
+    if parsed.effects:
+        roles["effects"] = read_levels(evaluator, parsed.effects)
     covariates = evaluator.matrix(parsed.terms, stacked=stacked)
     return Rows(dose, outcome, covariates, weight, np.ones(len(dose)), unit, position, roles)
 

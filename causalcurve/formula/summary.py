@@ -61,9 +61,9 @@ def _summarise_chunk(rows: Rows) -> tuple[Any, ...]:
     return moments, extremes, two_valued, counts * weight.mean(), (weight == np.round(weight)).all()
 
 
-def with_covariates(sample: Sample, make: Callable[[Covariates], Covariates], terms: Sequence[str]) -> Sample:
+def with_covariates(sample: Sample, make: Callable[[Rows], Covariates], terms: Sequence[str]) -> Sample:
     """The sample with other covariates, made from each row's own."""
-    sample = sample.assign(covariates=lambda rows: make(rows.covariates))
+    sample = sample.assign(covariates=make)
     found = summarise(sample.rows)
     return replace(
         sample,

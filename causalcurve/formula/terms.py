@@ -183,7 +183,8 @@ class Evaluator:
         if len(levels) > min(max(self._rows / 2, 5), MOST_LEVELS):
             raise CausalCurveError(
                 f"{label} has {len(levels):,} levels in {self._rows:,} rows, like an identifier. The limit is half the "
-                f"rows, and {MOST_LEVELS:,}. Leave it out (after a dot, write - {label}), or pass it as cluster=."
+                f"rows, and {MOST_LEVELS:,}. Leave it out (after a dot, write - {label}), or pass it as cluster=. "
+                "The default method takes any number as fixed effects, after a |."
             )
         if undefined := (category.codes < 0).sum():
             raise CausalCurveError(f"{label} is undefined in {counted(undefined, 'row')}. Remove those rows.")

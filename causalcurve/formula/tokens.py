@@ -16,6 +16,7 @@ from causalcurve.formula.frames import Header
 from causalcurve.formula.functions import FUNCTIONS
 
 DOT = "_dot_"
+BAR = "\0"  # the | before the fixed effects, which no text in quotes can be mistaken for
 ROLE_MARKERS = ("dose", "offset")  # a term such as dose(t) gives its variable that role
 _ALIAS = re.compile(r"\b_v\d+_\b")
 _TOKEN = re.compile(
@@ -69,7 +70,7 @@ class Aliases:
             elif in_call:
                 text = _PYTHON.get(text, text)
             elif text in ("|", "||"):
-                raise CausalCurveError("A formula has no '|' part. Write fixed effects as + factor(g).")
+                text = BAR
             elif text == "#":
                 raise CausalCurveError("For Stata's a#b, write a:b; and for a##b, a*b.")
             parts.append(f" {text}" if token.start() > end else text)
@@ -91,7 +92,8 @@ class Aliases:
     def label(self, code: str) -> str:
         """The code as the user would write it."""
         return _ALIAS.sub(
-            lambda alias: self._names.get(alias[0], alias[0]), code.replace(" ** ", "^").replace(DOT, ".")
+            lambda alias: self._names.get(alias[0], alias[0]),
+            code.replace(" ** ", "^").replace(DOT, ".").replace(BAR, "|"),
         )
 
     def _name(self, name: str, following: str | None, in_call: bool) -> str:

@@ -17,7 +17,7 @@ from causalcurve.data.transform import Transform
 
 # Doses and a derivative order (0 or 1) in; one curve, or a row for each of several, out.
 CurveFunction = Callable[[Array, int], Array]
-# Covariate rows, as the sample holds them, and doses in; each row's mean outcome at each dose out.
+# Rows of the sample's covariates, then of any fixed effects' levels, and doses in; their mean outcome at each dose out.
 Predictor = Callable[[Array, Array], Array]
 
 MOST_READ = 500  # doses; between so many, a line is as good as the curve

@@ -12,6 +12,7 @@ from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.inference.clusters import cluster_sums
 from causalcurve.inference.leverage import hc3
+from causalcurve.inference.two_way import two_way_root
 
 T = TypeVar("T")
 NOTABLE_LEVERAGE = 0.01  # on average
@@ -79,14 +80,14 @@ class Sandwich:
         """A root of the covariance of some statistics, from their derivatives by the log of each row's mass."""
         sample, weighting = self.sample, self.weighting
         if weighting is None:
-            return influence_root(sample, sample.chunks, lambda rows: (rows.unit, influence(rows)))
+            return influence_root(sample, sample.chunks, lambda rows: (rows.cell, influence(rows)))
 
         def derivatives(chunk: tuple[Array, Array, EstimatingEquations]) -> tuple[Array, Array]:
             _, direct, weights = chunk
             return weights.response(direct), weights.jacobian()
 
         chunks = sample.chunks.map(
-            lambda rows: (rows.unit, influence(rows), weighting.estimating_equations(rows)),
+            lambda rows: (rows.cell, influence(rows), weighting.estimating_equations(rows)),
             cells=len(sample) * (100 + 2 * sample.linear_width),
         )
         response, jacobian = chunks.total(derivatives)
@@ -105,7 +106,9 @@ class Sandwich:
 
 
 def influence_root(sample: Sample, chunks: Chunks[T], influence: Callable[[T], tuple[Array, Array]]) -> Array:
-    """A root of the covariance, from a chunk's units and its rows' complete influence values."""
+    """A root of the covariance, from a chunk's cells and its rows' complete influence values."""
+    if sample.meta.crossed:
+        return two_way_root(sample, chunks, influence)
     if sample.shared_units is not None:
         # Clusters that other groups share keep a row each, from which the covariance between groups follows.
         return _cluster_rows(sample, chunks, influence)

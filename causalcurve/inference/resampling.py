@@ -44,6 +44,11 @@ def bootstrap(sample: Sample, fitted: FittedCurve, count: int, seed: int, *, n_j
     from joblib import Parallel, delayed
 
     assert fitted.refit
+    if sample.meta.crossed:
+        raise CausalCurveError(
+            "Reweighting both dimensions of two-way clusters would count each row's noise three times, so there is no "
+            "bootstrap for them. Use the fit's own intervals, or cluster by one column."
+        )
     plan = fitted.resampling
     # Batches never depend on the number of workers, so neither does the result.
     size = int(np.clip(BATCH_CELLS // len(sample), 1, plan.batch))

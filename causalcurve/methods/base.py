@@ -22,6 +22,7 @@ class Run:
 
 class Method(Options, ABC):
     title: ClassVar[str]
+    takes_two_way_clusters: ClassVar[bool] = False  # it gives `influence_root` each row's `cell`
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         """`name` is what users pass for the method with its defaults."""

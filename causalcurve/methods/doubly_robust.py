@@ -73,6 +73,7 @@ class DoublyRobust(Method, name="doubly_robust"):
 
     title = "Doubly robust"
     scales_out = True
+    takes_two_way_clusters = True
 
     learner: Any = "stack"
     folds: int = 10
@@ -103,7 +104,7 @@ class DoublyRobust(Method, name="doubly_robust"):
             values *= riesz.residuals(block)[:, None, None]
             values += own[:, None]
             values *= (block.rows.weight / len(sample))[:, None, None]
-            return block.rows.unit, values.reshape(len(own), -1)
+            return block.rows.cell, values.reshape(len(own), -1)
 
         root, test_root = np.hsplit(influence_root(sample, blocks, influence), 2)
         df_resid = sample.df_resid(for_intervals.glm.edf)

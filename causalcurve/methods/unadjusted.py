@@ -39,6 +39,7 @@ class Unadjusted(Method, name="unadjusted"):
 
     title = "Unadjusted"
     scales_out = True
+    takes_two_way_clusters = True
 
     smoother: str | Smoother = "spline"
 

@@ -16,6 +16,8 @@ from causalcurve.smoothers.base import Smoother
 
 @dataclass(frozen=True, kw_only=True)
 class WeightingMethod(Method):
+    takes_two_way_clusters = True
+
     smoother: str | Smoother = "spline"
 
     def __post_init__(self) -> None:

@@ -289,6 +289,8 @@ class Diagnostics(ABC):
         return table.assign(term=table.term + ", doses " + table.doses) if "doses" in table else table
 
     def _measure(self) -> str:
+        if self._results.sample.meta.effects:
+            return "Correlation with the dose, before and after removing the fixed effects"
         return "t statistic across dose groups" if self._results.first.fitted.balance else "Correlation with the dose"
 
     def _name(self, label: Any) -> str:

@@ -42,7 +42,9 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
         "Rows": rows,
         "Repeated rows": copies,
         "Sampling weights": meta.weights,
-        "Clusters": meta.cluster and f"{sample.units:,} ({meta.cluster})",
+        "Clusters": meta.cluster
+        and f"{sample.units:,} ({meta.cluster})"
+        + (f" and {sample.fewest_units:,} ({meta.crossed})" if meta.crossed else ""),
     }
     return {name: text for name, text in lines.items() if text}
 
@@ -67,7 +69,7 @@ def about_treatment(group: Group) -> dict[str, str]:
 
 
 def about_weights(group: Group) -> dict[str, str]:
-    if (weighted := group.fitted.weighted) is None:
+    if (weighted := group.fitted.weighted) is None or weighted.meta.effects:
         return {}
     lines = {"Effective sample": f"{weighted.effective_sizes()[1]:,.0f}"}
     if weighted.terms:

@@ -9,7 +9,9 @@ import numpy as np
 from causalcurve.core.threads import own_threads
 from causalcurve.errors import CausalCurveError, in_copy, in_group
 from causalcurve.methods.base import Method, Run
+from causalcurve.methods.doubly_robust import DoublyRobust
 from causalcurve.methods.unadjusted import Unadjusted
+from causalcurve.methods.within import Within
 from causalcurve.progress import progress_bar
 from causalcurve.results.group import Group
 
@@ -21,6 +23,8 @@ def fit_groups(
     method: Method, copies: Sequence[Mapping[Any, "ModelFrame"]], by: str | None, run: Run
 ) -> tuple[str, list[dict[Any, Group]]]:
     """With the title of the method, which is `Unadjusted` where there are no covariates."""
+    if isinstance(method, DoublyRobust) and any(f.sample.meta.effects for own in copies for f in own.values()):
+        method = Within(learner=method.learner, folds=method.folds)
     plain = Unadjusted(smoother=getattr(method, "smoother", "spline"))
 
     def fit(label: Any, frame: "ModelFrame") -> Group:

@@ -80,7 +80,7 @@ def _blocks(results: Results, frame: Frame, doses: Array) -> Iterator[Block]:
 
 
 def _copy_blocks(results: Results, groups: Mapping[Any, Group], frame: Frame, doses: Array) -> Iterator[Block]:
-    matrix, used = next(iter(groups.values())).frame.design.matrix(frame)
+    matrix, levels, used = next(iter(groups.values())).frame.design.matrix(frame)
     positions, numbers = np.flatnonzero(used), _groups(results, frame)[used]
     size = max(BLOCK_CELLS // max(len(doses), len(results.first.frame.design.names)), 1)
     for number, (label, group) in enumerate(groups.items()):
@@ -90,8 +90,8 @@ def _copy_blocks(results: Results, groups: Mapping[Any, Group], frame: Frame, do
         for start in range(0, len(members), size):
             rows = members[start : start + size]
             with in_group(results.by, label):
-                covariates = group.frame.covariates(matrix[rows]).dense()
-                block = group.fitted.predict(covariates, sample.treatment.on_model_scale(doses)[0])
+                covariates = group.frame.covariates(matrix[rows], levels[rows]).dense()
+                block = group.fitted.predict(np.c_[covariates, levels[rows]], sample.treatment.on_model_scale(doses)[0])
             block = np.clip(block, sample.family.low, sample.family.high)
             yield positions[rows], block, group.extent.outside(covariates)
 

@@ -49,7 +49,8 @@ class Sensitivity(Displayed):
                 f"{results.method} has no outcome model with held-out residuals, which the bound needs. "
                 'Fit again with method="doubly_robust".'
             )
-        known = sorted({name for column in group.frame.kept for name in group.frame.design.variables[column]})
+        design = group.frame.design
+        known = sorted({*design.effect_variables, *(name for at in group.frame.kept for name in design.variables[at])})
         for name in benchmark:
             if not isinstance(name, str) or name not in known:
                 hint = suggest(str(name), known, 0.5) or f" They are: {listing(known)}."

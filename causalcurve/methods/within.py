@@ -1,0 +1,163 @@
+"""The default where there are fixed effects: the within estimator, with a spline of the dose and learned controls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalcurve.balancing.diagnostics import correlations
+from causalcurve.core.arrays import Array
+from causalcurve.core.family import Family
+from causalcurve.core.scale import Scale
+from causalcurve.core.splines import NaturalSpline
+from causalcurve.data.demeaning import ABSORBED, Columns, Demeaned, indicators, long_chunks
+from causalcurve.data.rows import Rows
+from causalcurve.data.sample import Sample
+from causalcurve.errors import listing
+from causalcurve.inference.fitted import CurveFunction, FittedCurve, Stacked
+from causalcurve.inference.resampling import refit_each
+from causalcurve.learners import Stack, as_learner
+from causalcurve.methods.base import Method, Run
+from causalcurve.methods.within_regression import Predictor, Regressors, Start, WithinRegression
+from causalcurve.nuisance.controls import Controls
+from causalcurve.nuisance.crossfit import CrossFitting
+from causalcurve.nuisance.growth import audited
+from causalcurve.nuisance.learned_dose import ExpectedDose
+
+SCORES = 2  # the sample's last columns, which stand for the fixed effects in a learner
+LEARNED_ROWS = 50_000  # the learners supply only the controls' shapes, whose sizes all the rows then set
+
+
+@dataclass(frozen=True, kw_only=True)
+class Within(Method):
+    title = "Fixed effects"
+    scales_out = True
+
+    learner: Any = "stack"
+    folds: int = 10
+
+    def absorbs_effects(self, sample: Sample) -> bool:
+        return True
+
+    def fit(self, sample: Sample, run: Run) -> FittedCurve:
+        crossfitting = CrossFitting.deal(sample, self.folds, run.seed)
+        part = replace(sample, rows=sample.collect(LEARNED_ROWS))
+        outcome = crossfitting.fit_outcome(part, as_learner(self.learner), run.progress)
+        outcome, dose, audit = audited(part, crossfitting.folds, outcome, ExpectedDose.fit(part, Stack(), crossfitting))
+        # A logit with an effect for each unit is biased in short panels. The Poisson model is not.
+        link = sample.family if sample.family.name == "poisson" else Family()
+        controls, learned = Controls.fit(sample, SCORES, outcome, dose.regression, link).tabulated(sample)
+        columns = ControlColumns(
+            controls, learned, sample.covariate_scale, float(sample.outcome_scale.sd) if link.linear else 1
+        )
+
+        mass_points = sample.treatment.mass_points
+        basis = NaturalSpline(sample.treatment.knots(mass_points), mass_points)
+        regressors = Regressors(basis, link, columns, len(sample.terms) - SCORES + 3)
+        fit = WithinRegression.fit(sample, regressors)
+        curve, influence, bias = fit.inference(sample, partial(columns.departures, basis))
+        # A replicate carries the sample's noise and its own, and would otherwise take the sample's for signal.
+        start = Start(fit.predictor, 2 * fit.noise, fit.leverage)
+        audit.warn_if_failed()
+        return FittedCurve(
+            curve=curve,
+            influence=influence,
+            bias=Stacked([bias, audit]),
+            unpenalised=partial(_unpenalised, sample, regressors, columns),
+            refit=partial(refit_each, partial(_refit, regressors, start)),
+            df_resid=fit.df_resid(sample),
+            link=link,
+            mass_points=mass_points,
+            audit=audit,
+            weighted=sample,
+            balance=partial(_balance, sample),
+            predict=partial(_predict, regressors, columns, fit.predictor, fit.offset),
+            outcome_model=outcome,
+            dose_model=dose,
+            facts=_facts(sample, fit) | {"Controls": f"each covariate, and {outcome.describe(self.learner)}"},
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ControlColumns:
+    """A row's departure from the mean curve, its covariates, its expected dose and its mean outcome."""
+
+    controls: Controls
+    learned: Callable[[Rows], Array]
+    scale: Scale
+    size: float  # of the outcome, on the scale of the link
+
+    def __call__(self, rows: Rows) -> Array:
+        learned = self.learned(rows)
+        departure = np.vecdot(learned, self.controls.departures(rows.dose))
+        return self.stacked(departure, rows.covariates.dense(), learned)
+
+    def stacked(self, departure: Array, covariates: Array, learned: Array) -> Array:
+        learned = np.c_[departure / self.size, learned[:, 0], learned[:, 1] / self.size].round(9)
+        return np.c_[learned[:, 0], self.scale(covariates)[:, :-SCORES], learned[:, 1:]]
+
+    def departures(self, basis: NaturalSpline, rows: Rows) -> Array:
+        return self.learned(rows) @ self.controls.departures(np.r_[basis.knots, basis.mass_points]).T / self.size
+
+
+def _unpenalised(sample: Sample, regressors: Regressors, columns: ControlColumns) -> FittedCurve:
+    """On half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
+    mass_points = regressors.basis.mass_points
+    regressors = replace(regressors, basis=NaturalSpline(sample.treatment.knots(mass_points, 0.5), mass_points))
+    fit = WithinRegression.fit(sample, regressors, penalised=False)
+    curve, influence, _ = fit.inference(sample, partial(columns.departures, regressors.basis))
+    return FittedCurve(curve=curve, influence=influence, df_resid=fit.df_resid(sample))
+
+
+def _refit(regressors: Regressors, start: Start, replicate: Sample) -> CurveFunction:
+    return WithinRegression.fit(replicate, regressors, start=start).curve(replicate)[0]
+
+
+def _predict(
+    regressors: Regressors, columns: ControlColumns, predictor: Predictor, offset: float, rows: Array, at: Array
+) -> Array:
+    covariates, levels = np.hsplit(rows, [-len(predictor.counts)])
+    learned, size = columns.controls.of_new_rows(covariates), regressors.basis.size
+    values = np.pad(columns.stacked(np.zeros(len(rows)), covariates, learned), ((0, 0), (size, 2)))
+    departures = learned @ columns.controls.departures(at).T * (predictor.coefficients[size] / columns.size)
+    eta = offset + predictor(levels.astype(int), values)[:, None] + departures
+    return regressors.link.mean(eta + regressors.basis(at) @ predictor.coefficients[:size])
+
+
+def _balance(sample: Sample) -> pd.DataFrame:
+    """Each covariate's correlation with the dose, before the fixed effects are removed and after."""
+
+    def columns(rows: Rows) -> Columns:
+        values = rows.covariates.scaled(sample.covariate_scale), sample.dose_scale(rows.dose)
+        return Columns(rows, rows.weight, np.column_stack(values))
+
+    gram = Demeaned.fit(sample, long_chunks(sample).map(columns), len(sample.terms) + 1)[0].gram / len(sample)
+    left = np.diag(gram)
+    after = gram[-1] / np.sqrt(np.where(left > ABSORBED, left, np.inf) * left[-1])
+    return pd.DataFrame({"term": sample.terms, "before": correlations(sample)[0], "after": after[:-1]})
+
+
+def _facts(sample: Sample, fit: WithinRegression) -> dict[str, str]:
+    counts, size = fit.within.counts, fit.regressors.basis.size
+
+    def sizes(rows: Rows) -> Array:
+        return indicators(rows.roles["effects"], counts).sum(axis=0)
+
+    effects = []
+    for name, rows in zip(
+        sample.meta.effects, np.split(long_chunks(sample).total(sizes), np.cumsum(counts)), strict=False
+    ):
+        alone = np.count_nonzero(rows == 1)
+        effects.append(f"{name} ({np.count_nonzero(rows):,}{f', of which {alone:,} have one row' if alone else ''})")
+    form = {"gaussian": "additive", "binomial": "linear probability", "poisson": "log link"}[sample.family.name]
+    left = np.diag(fit.within.gram) > ABSORBED * fit.within.squares
+    spanned = [term for column, term in enumerate(sample.terms[:-SCORES], size + 1) if not left[column]]
+    lines = {
+        "Fixed effects": ", ".join(effects),
+        "Model": f"{form}, with a penalised spline of {fit.edf:.1f} effective parameters",
+        "Spanned by the effects": listing(spanned),
+    }
+    return {name: text for name, text in lines.items() if text}
