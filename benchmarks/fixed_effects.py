@@ -120,9 +120,9 @@ def coverage(name: str, draws: int, method: str = "doubly_robust") -> dict[str, 
             }
         )
     found = pd.DataFrame(rows)
-    shares = {key: round(100 * found[key].mean(), 1) for key in ("curve", "band", "effect")}
-    sd = found.error.std()
-    return shares | {"bias/sd": round(found.error.mean() / sd, 2), "se/sd": round(found.std_error.mean() / sd, 2)}
+    shares = {key: round(100 * float(found[key].mean()), 1) for key in ("curve", "band", "effect")}
+    sd, bias, std_error = float(found.error.std()), float(found.error.mean()), float(found.std_error.mean())
+    return shares | {"bias/sd": round(bias / sd, 2), "se/sd": round(std_error / sd, 2)}
 
 
 def speed() -> None:

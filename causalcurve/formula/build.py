@@ -11,7 +11,7 @@ from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula.complete_cases import CompleteCases, Roles, require_rows
 from causalcurve.formula.frames import Frame, is_index_name
-from causalcurve.formula.levels import with_factors_as_effects
+from causalcurve.formula.levels import settle_effects
 from causalcurve.formula.model_frame import ModelFrame
 from causalcurve.formula.model_matrix import ModelMatrix
 from causalcurve.formula.parse import FORM, Parsed, parse
@@ -88,7 +88,7 @@ def prepare_frame(request: Request, frame: Frame, parsed: Parsed, imputed: dict[
     review(complete, parsed)
     complete = complete.with_copies_merged()
     require_rows(complete.size, complete.dropped | {"copies of other rows": int(complete.used.sum()) - complete.size})
-    parsed = with_factors_as_effects(parsed, complete.variables.columns, complete.size)
+    parsed = settle_effects(parsed, complete.variables.columns, complete.size)
     matrix = complete.matrix(request.formula, parsed, request.family)
     return _finished(request, replace(matrix, meta=replace(matrix.meta, imputed=imputed or {})))
 
@@ -106,10 +106,7 @@ def _parse(request: Request, frame: Frame, numbers_rows: Callable[[str], bool]) 
     # In a sorted file, row numbers would pass for a confounder.
     row_numbers = [name for name in frame.columns if is_index_name(name) and numbers_rows(name)]
     parsed = parse(request.formula, frame.columns, reserved, row_numbers, request.scope)
-    if request.demeans:
-        parsed = replace(parsed, demeans=True)
-    else:
-        parsed = replace(parsed, terms=list(dict.fromkeys(parsed.terms + parsed.effects)), effects=[])
+    parsed = replace(parsed, demeans=request.demeans)
     refuse_if_too_large(len(parsed.terms), len(frame.index))
     if not request.with_outcome:
         parsed = replace(parsed, outcome=None)

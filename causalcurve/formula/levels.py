@@ -66,19 +66,39 @@ def is_panel(levels: int, rows: int) -> bool:
     return levels >= FEWEST_PANEL_UNITS and levels**2 >= rows
 
 
-def with_factors_as_effects(parsed: "Parsed", columns: Mapping[str, pd.Series], rows: int) -> "Parsed":
-    """Beside other fixed effects, or where one of them is a panel's unit, factor() terms are fixed effects too."""
+def settle_effects(parsed: "Parsed", columns: Mapping[str, pd.Series], rows: int) -> "Parsed":
+    """Beside other fixed effects, or where one of them is a panel's unit, factor() terms are fixed effects too.
+
+    For a method that cannot demean, it is the other way: effects with few levels become covariates.
+    """
+
+    def levels(term: Term) -> int:
+        return int(first_of_each_level(term, parsed.aliases, columns).sum())
 
     def many(term: Term) -> bool:
-        own = {name: columns[name] for name in parsed.aliases.columns_in(" ".join(term))}
-        levels = int((~pd.DataFrame(own).duplicated()).sum())
-        return levels > MOST_LEVELS or is_panel(levels, rows)
+        return (count := levels(term)) > MOST_LEVELS or is_panel(count, rows)
 
+    def distinct(terms: list[Term]) -> list[Term]:
+        return list({frozenset(map(parsed.aliases.label, term)): term for term in terms}.values())
+
+    if not parsed.demeans:
+        for term in filter(many, parsed.effects):
+            raise CausalCurveError(
+                f"{'^'.join(effect_names(term, parsed.aliases))} has {levels(term):,} levels in {rows:,} rows. Only "
+                'the default method removes so many fixed effects: use dose_response() with method="doubly_robust".'
+            )
+        return replace(parsed, terms=distinct(parsed.terms + parsed.effects), effects=[]) if parsed.effects else parsed
     factors = factor_terms(parsed)
-    if not parsed.demeans or not (parsed.effects or any(map(many, factors))):
+    if not (parsed.effects or any(map(many, factors))):
         return parsed
     effects = list({frozenset(effect_names(term, parsed.aliases)): term for term in factors + parsed.effects}.values())
     return replace(parsed, terms=[term for term in parsed.terms if term not in factors], effects=effects)
+
+
+def first_of_each_level(term: Term, aliases: Aliases, columns: Mapping[str, pd.Series]) -> Array:
+    """Marks the rows."""
+    evaluator = Evaluator(aliases, columns, len(next(iter(columns.values()))))
+    return ~pd.DataFrame({code: evaluator.evaluate(code) for code in term}).duplicated().to_numpy()
 
 
 def effect_names(term: Term, aliases: Aliases) -> list[str]:

@@ -11,6 +11,7 @@ from causalcurve.errors import CausalCurveError, in_copy, warn
 from causalcurve.formula.build import Prepared, Request, prepare, prepare_frame, read
 from causalcurve.formula.complete_cases import CompleteCases, require_rows
 from causalcurve.formula.frames import Frame
+from causalcurve.formula.levels import settle_effects
 from causalcurve.formula.missing import missing_rows
 
 MOST_COPIES = 1_000  # ten times the most that any guide advises
@@ -48,7 +49,10 @@ def made_copies(request: Request, data: Any, count: int, seed: int) -> list[Prep
         )
     from causalcurve.formula.imputation import imputed_columns  # scikit-learn is slow to load
 
-    copies = []
+    # Fixed effects are levels, even where their labels are numbers.
+    effects = settle_effects(replace(parsed, demeans=True), columns, cases.size).effects
+    labels = {name: columns[name].astype("category") for name in parsed.aliases.columns_in(str(effects))}
+    cases, copies = replace(cases, variables=replace(cases.variables, columns=columns | labels)), []
     for number, filled in enumerate(imputed_columns(cases, bare, list(imputed), count, seed)):
         with in_copy(number, count):
             copies.append(prepare_frame(request, frame.with_columns(filled), parsed, imputed))

@@ -25,7 +25,7 @@ from causalcurve.formula.columns import is_categorical
 from causalcurve.formula.complete_cases import CompleteCases, Roles, Variables, require_rows
 from causalcurve.formula.design import Design
 from causalcurve.formula.frames import Frame, Header
-from causalcurve.formula.levels import factor_terms, with_factors_as_effects
+from causalcurve.formula.levels import factor_terms, first_of_each_level, settle_effects
 from causalcurve.formula.model_matrix import ModelMatrix
 from causalcurve.formula.parse import Parsed
 from causalcurve.formula.review import review
@@ -78,7 +78,7 @@ def read_partitions(formula: str, snapshot: Snapshot, parsed: Parsed, roles: Rol
         labels = subsample.variables.labels | {cast(str, roles.cluster): pd.Series(np.arange(subsample.size))}
         labels |= {name: column for name, column in subsample.variables.labels.items() if name == roles.by}
         subsample = replace(subsample, variables=replace(subsample.variables, labels=labels))
-    parsed = with_factors_as_effects(parsed, subsample.variables.columns, size)
+    parsed = settle_effects(parsed, subsample.variables.columns, size)
     matrix = subsample.matrix(formula, parsed, family)
     if matrix.meta.cluster != roles.cluster:
         raise NeedsMemory("Many rows share their outcome and dose, so they are not independent. Pass cluster=.")
@@ -177,9 +177,8 @@ class _Reader:
                 kept[first[: MOST_LEVELS + 1 if is_categorical(column) or len(first) <= MOST_LEVELS else 3]] = True
                 if not is_categorical(column) and column.notna().any():
                     kept[[np.nanargmin(as_floats(column)), np.nanargmax(as_floats(column))]] = True
-        for term in parsed.effects + factor_terms(parsed) if parsed.demeans and complete.size else ():
-            own = {name: complete.variables.columns[name] for name in parsed.aliases.columns_in(" ".join(term))}
-            kept |= ~pd.DataFrame(own).duplicated().to_numpy()
+        for term in parsed.effects + (factor_terms(parsed) if parsed.demeans else []) if complete.size else ():
+            kept |= first_of_each_level(term, parsed.aliases, complete.variables.columns)
         rows = np.flatnonzero(complete.used)[kept]
         table = batch.table.iloc[rows].copy()
         return table if batch.indexed else table.set_axis(surveyed.given.start + rows)

@@ -10,24 +10,25 @@ import pandas as pd
 
 from causalcurve.balancing.diagnostics import correlations
 from causalcurve.core.arrays import Array
-from causalcurve.core.family import Family
+from causalcurve.core.family import Family, Poisson
 from causalcurve.core.scale import Scale
 from causalcurve.core.splines import NaturalSpline
 from causalcurve.data.demeaning import ABSORBED, Columns, Demeaned, indicators, long_chunks
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.errors import listing
+from causalcurve.errors import CausalCurveError, listing
 from causalcurve.inference.fitted import CurveFunction, FittedCurve, Stacked
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import Stack, as_learner
 from causalcurve.methods.base import Method, Run
 from causalcurve.methods.within_regression import Predictor, Regressors, Start, WithinRegression
-from causalcurve.nuisance.controls import Controls
+from causalcurve.nuisance.controls import KNOTS, Controls
 from causalcurve.nuisance.crossfit import CrossFitting
 from causalcurve.nuisance.growth import audited
 from causalcurve.nuisance.learned_dose import ExpectedDose
 
 SCORES = 2  # the sample's last columns, which stand for the fixed effects in a learner
+CLEAR = 2  # standard errors
 LEARNED_ROWS = 50_000  # the learners supply only the controls' shapes, whose sizes all the rows then set
 
 
@@ -47,8 +48,7 @@ class Within(Method):
         part = replace(sample, rows=sample.collect(LEARNED_ROWS))
         outcome = crossfitting.fit_outcome(part, as_learner(self.learner), run.progress)
         outcome, dose, audit = audited(part, crossfitting.folds, outcome, ExpectedDose.fit(part, Stack(), crossfitting))
-        # A logit with an effect for each unit is biased in short panels. The Poisson model is not.
-        link = sample.family if sample.family.name == "poisson" else Family()
+        link = _link(sample)
         controls, learned = Controls.fit(sample, SCORES, outcome, dose.regression, link).tabulated(sample)
         columns = ControlColumns(
             controls, learned, sample.covariate_scale, float(sample.outcome_scale.sd) if link.linear else 1
@@ -67,7 +67,7 @@ class Within(Method):
             influence=influence,
             bias=Stacked([bias, audit]),
             unpenalised=partial(_unpenalised, sample, regressors, columns),
-            refit=partial(refit_each, partial(_refit, regressors, start)),
+            refit=partial(refit_each, partial(_refit, regressors, start, fit.inflation())),
             df_resid=fit.df_resid(sample),
             link=link,
             mass_points=mass_points,
@@ -77,7 +77,7 @@ class Within(Method):
             predict=partial(_predict, regressors, columns, fit.predictor, fit.offset),
             outcome_model=outcome,
             dose_model=dose,
-            facts=_facts(sample, fit) | {"Controls": f"each covariate, and {outcome.describe(self.learner)}"},
+            facts=_facts(sample, fit, outcome.describe(self.learner)),
         )
 
 
@@ -103,6 +103,35 @@ class ControlColumns:
         return self.learned(rows) @ self.controls.departures(np.r_[basis.knots, basis.mass_points]).T / self.size
 
 
+def _link(sample: Sample) -> Family:
+    """A logit with an effect for each unit is biased in short panels, so a binary outcome takes the identity.
+
+    An outcome that is never negative takes the log link, which is not, if that clearly has the smaller squared errors.
+    """
+    family, mass_points = sample.family, sample.treatment.mass_points
+    if not family.linear or family.stated or sample.chunks.total(lambda rows: np.sum(rows.outcome < 0)):
+        return family if family.name == "poisson" else Family()
+
+    def covariates(rows: Rows) -> Array:
+        return np.c_[np.zeros(len(rows)), rows.covariates.scaled(sample.covariate_scale)[:, :-SCORES]]
+
+    def fitted(link: Family) -> Callable[[Rows], Array]:
+        basis = NaturalSpline(sample.doses.without(mass_points).knots(KNOTS), mass_points)
+        return WithinRegression.fit(sample, Regressors(basis, link, covariates, len(sample.terms) - SCORES + 1)).fitted
+
+    def sums(rows: Rows) -> Array:
+        gain = rows.weight * ((rows.outcome - additive(rows)) ** 2 - (rows.outcome - multiplicative(rows)) ** 2)
+        return np.array([gain.sum(), gain @ gain])
+
+    additive = fitted(Family())
+    try:
+        multiplicative = fitted(Poisson())
+    except CausalCurveError:
+        return Family()
+    gain, squares = long_chunks(sample).total(sums)
+    return Poisson() if gain > CLEAR * np.sqrt(squares) else Family()
+
+
 def _unpenalised(sample: Sample, regressors: Regressors, columns: ControlColumns) -> FittedCurve:
     """On half as many knots. The outcome has no say in its smoothing, so tests on it keep their size."""
     mass_points = regressors.basis.mass_points
@@ -112,8 +141,11 @@ def _unpenalised(sample: Sample, regressors: Regressors, columns: ControlColumns
     return FittedCurve(curve=curve, influence=influence, df_resid=fit.df_resid(sample))
 
 
-def _refit(regressors: Regressors, start: Start, replicate: Sample) -> CurveFunction:
-    return WithinRegression.fit(replicate, regressors, start=start).curve(replicate)[0]
+def _refit(regressors: Regressors, start: Start, inflation: float, replicate: Sample) -> CurveFunction:
+    """Refits vary as the residuals do, which are smaller than the errors."""
+    curve = WithinRegression.fit(replicate, regressors, start=start).curve(replicate)[0]
+    fitted = start.predictor.coefficients[: regressors.basis.size]
+    return replace(curve, coefficients=fitted + inflation * (curve.coefficients - fitted))
 
 
 def _predict(
@@ -140,7 +172,7 @@ def _balance(sample: Sample) -> pd.DataFrame:
     return pd.DataFrame({"term": sample.terms, "before": correlations(sample)[0], "after": after[:-1]})
 
 
-def _facts(sample: Sample, fit: WithinRegression) -> dict[str, str]:
+def _facts(sample: Sample, fit: WithinRegression, learner: str) -> dict[str, str]:
     counts, size = fit.within.counts, fit.regressors.basis.size
 
     def sizes(rows: Rows) -> Array:
@@ -152,12 +184,14 @@ def _facts(sample: Sample, fit: WithinRegression) -> dict[str, str]:
     ):
         alone = np.count_nonzero(rows == 1)
         effects.append(f"{name} ({np.count_nonzero(rows):,}{f', of which {alone:,} have one row' if alone else ''})")
-    form = {"gaussian": "additive", "binomial": "linear probability", "poisson": "log link"}[sample.family.name]
+    form = "linear probability" if sample.family.name == "binomial" else "additive"
+    form = form if fit.regressors.link.linear else "multiplicative (Poisson)"
     left = np.diag(fit.within.gram) > ABSORBED * fit.within.squares
     spanned = [term for column, term in enumerate(sample.terms[:-SCORES], size + 1) if not left[column]]
     lines = {
         "Fixed effects": ", ".join(effects),
         "Model": f"{form}, with a penalised spline of {fit.edf:.1f} effective parameters",
+        "Covariates": f"linear, and as learned by {learner}" if len(sample.terms) > SCORES else "",
         "Spanned by the effects": listing(spanned),
     }
     return {name: text for name, text in lines.items() if text}

@@ -136,6 +136,18 @@ class WithinRegression:
     def df_resid(self, sample: Sample) -> float:
         return max(self.leverage.df_resid - (0 if sample.clustered else self.edf + len(self.kept)), 1)
 
+    def fitted(self, rows: Rows) -> Array:
+        return self.regressors.link.mean(self.offset + self.predictor(rows.roles["effects"], self.regressors(rows)))
+
+    def inflation(self) -> float:
+        """The typical ratio of an error to its residual, among the rows that inform the curve."""
+
+        def sums(chunk: Columns) -> Array:
+            information = chunk.weight * np.sum(chunk.values[:, : self.regressors.basis.size] ** 2, axis=1)
+            return np.array([information @ self.leverage.inflation(chunk) ** 2, information.sum()])
+
+        return float(np.sqrt(np.divide(*self.residualised.total(sums))))
+
     def curve(self, sample: Sample) -> tuple[SplineCurve, Array]:
         """With the derivative of its constant c by the coefficients."""
         regressors, link = self.regressors, self.regressors.link
