@@ -115,12 +115,13 @@ def coverage(name: str, draws: int, method: str = "doubly_robust") -> dict[str, 
                 "curve": ((table.conf_low < true) & (true < table.conf_high)).mean(),
                 "band": ((table.band_low < true) & (true < table.band_high)).all(),
                 "effect": change.conf_low < rise < change.conf_high,
+                "warned": "Warning" in str(fit),
                 "error": change.estimate - rise,
                 "std_error": change.std_error,
             }
         )
     found = pd.DataFrame(rows)
-    shares = {key: round(100 * float(found[key].mean()), 1) for key in ("curve", "band", "effect")}
+    shares = {key: round(100 * float(found[key].mean()), 1) for key in ("curve", "band", "effect", "warned")}
     sd, bias, std_error = float(found.error.std()), float(found.error.mean()), float(found.std_error.mean())
     return shares | {"bias/sd": round(bias / sd, 2), "se/sd": round(std_error / sd, 2)}
 

@@ -12,18 +12,21 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.data.sample import Metadata
-from causalcurve.errors import CausalCurveError
+from causalcurve.errors import CausalCurveError, listing
 from causalcurve.formula.columns import is_categorical
+from causalcurve.formula.copies import SHARED_UNITS
 from causalcurve.formula.levels import factored_column
 from causalcurve.formula.parse import Parsed
 
 FEWEST_ADOPTERS = 3  # fewer could follow the pattern by chance
 
 
-def did_call(meta: Metadata, covariates: list[str], unit: str, time: str, **more: str) -> str:
-    formula = " + ".join([f"{_written(meta.outcome or 'y')} ~ dose({_written(meta.dose)})", *covariates])
+def did_call(meta: Metadata, covariates: list[str], unit: str, time: str, base: float = 0, **more: str) -> str:
+    """`base` is the dose of the untreated."""
+    dose = _written(meta.dose) + (f" - {base:.15g}" if base else "")
+    formula = " + ".join([f"{_written(meta.outcome or 'y')} ~ dose({dose})", *covariates])
     options = {"unit": unit, "time": time, **more, "weights": meta.weights}
-    options["cluster"] = meta.cluster if meta.cluster != unit and " " not in (meta.cluster or "") else None
+    options["cluster"] = meta.cluster if meta.cluster not in (unit, SHARED_UNITS) else None
     return f'cc.did("{formula}", data, ' + ", ".join(f'{key}="{name}"' for key, name in options.items() if name) + ")"
 
 
@@ -33,44 +36,50 @@ def _written(label: str) -> str:
 
 def refuse_adoption(parsed: Parsed, columns: Mapping[str, pd.Series], dose: Array, meta: Metadata) -> None:
     """One cohort with untreated units beside it is left to fixed effects that are removed exactly."""
-    aliases, treated = parsed.aliases, dose != 0
+    aliases = parsed.aliases
     codes = dict.fromkeys(code for term in parsed.effects + parsed.terms for code in term)
     factors = {factored_column(code, aliases) for code in codes}
-    names = [name for name in columns if name in factors or aliases.column(name) in codes]
-    names = [name for name in names if name in factors or is_categorical(columns[name])]
-    if treated.all() or len(names) < 2:
+    factors |= {name for code, name in aliases.columns.items() if code in codes and is_categorical(columns[name])}
+    if len(names := [name for name in columns if name in factors]) < 2:
         return
-    levels = {name: pd.factorize(columns[name], sort=True)[0] for name in names}
-    units = [name for name in names if _keeps_its_dose(levels[name], dose)]
-    for unit, time in (pair for pair in permutations(names, 2) if pair[0] in units):
-        if (timing := _timing(levels[unit], levels[time], treated)) is None:
+    values, counts = np.unique(dose, return_counts=True)
+    base = 0 if (dose == 0).any() else values[counts.argmax()]
+    treated, levels = dose != base, {name: pd.factorize(columns[name], sort=True)[0] for name in names}
+    for unit, time in permutations([] if np.sum(~treated) < FEWEST_ADOPTERS else names, 2):
+        kept = _keeps_its_dose(levels[unit], dose, treated)
+        if kept is None or (timing := _timing(levels[unit], levels[time], treated)) is None:
             continue
         staggered, controlled = timing
-        if staggered:
+        repeated = pd.DataFrame({name: levels[name] for name in (unit, time)}).duplicated().any()
+        if not controlled and (kept or not repeated):
+            fault = f"All start at once, so the effect of {time} hides the curve's level at that dose."
+        elif kept and staggered:
             fault = (
                 "They start at different times, so fixed effects would use units that are already treated as "
                 "controls, and give a wrong curve if the effect changes with time."
             )
-        elif not controlled:
-            fault = f"All start at once, so the effect of {time} hides the curve's level against a dose of 0."
-        elif not parsed.effects:
+        elif kept and not parsed.effects:
             fault = f"Together, {unit} and {time} fix the dose, so this model has no rows to compare."
         else:
             continue
         others = [term for term in parsed.terms if not {unit, time} & set(aliases.columns_in(" ".join(term)))]
-        call = did_call(meta, [":".join(_written(aliases.label(code)) for code in term) for term in others], unit, time)
-        repeated = pd.DataFrame({name: levels[name] for name in (unit, time)}).duplicated().any()
+        covariates = [":".join(_written(aliases.label(code)) for code in term) for term in others]
+        needs = [f"one row for each {unit} and {time}"] if repeated else []
+        needs += [] if kept else [f"one dose for each {unit}, such as its mean once treated"]
         raise CausalCurveError(
-            f"Each treated {unit} has {meta.dose} = 0 until some {time}, and one dose from then on. {fault} This is a "
-            f"difference in differences: {f'with one row for each {unit} and {time}, ' if repeated else ''}call {call}"
+            f"Each treated {unit} has {meta.dose} = {meta.dose_unit.text(base)} until some {time}, and is treated from "
+            f"then on. {fault} This is a difference in differences: {f'with {listing(needs)}, ' if needs else ''}call "
+            f"{did_call(meta, covariates, unit, time, base)}"
         )
 
 
-def _keeps_its_dose(unit: Array, dose: Array) -> bool:
-    kept, treated = np.zeros(unit.max() + 1), dose != 0
+def _keeps_its_dose(unit: Array, dose: Array, treated: Array) -> bool | None:
+    """None where hardly any unit has both treated and untreated rows."""
+    if np.count_nonzero(np.bincount(unit, treated) * np.bincount(unit, ~treated)) < FEWEST_ADOPTERS:
+        return None
+    kept = np.zeros(unit.max() + 1)
     kept[unit[treated]] = dose[treated]
-    adopters = np.count_nonzero(kept * np.bincount(unit, ~treated))
-    return adopters >= FEWEST_ADOPTERS and np.allclose(kept[unit[treated]], dose[treated], rtol=1e-9, atol=0)
+    return bool(np.allclose(kept[unit[treated]], dose[treated], rtol=1e-9, atol=0))
 
 
 def _timing(unit: Array, time: Array, treated: Array) -> tuple[bool, bool] | None:

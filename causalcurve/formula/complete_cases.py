@@ -140,7 +140,7 @@ class CompleteCases:
         rows, outcome = read_rows(evaluator, parsed, variables.weight, unit, position), parsed.outcome
         require_variation(rows, evaluator.label(parsed.dose), evaluator.label(outcome or ""))
         if cluster is None and outcome and (shared := copies.shared_units(rows.outcome, rows.dose)) is not None:
-            rows, cluster = replace(rows, unit=shared), "rows that share their outcome and dose"
+            rows, cluster = replace(rows, unit=shared), copies.SHARED_UNITS
         meta = Metadata(
             formula=" ".join(formula.split()),
             outcome=evaluator.label(parsed.outcome or ""),

@@ -14,6 +14,7 @@ from causalcurve.core.arrays import Array
 BEYOND_CHANCE = 5  # times the expected ties, which are understated where columns depend on each other
 MASS_POINT = 10  # times as common as any other row: a kind of unit, such as the inactive with their zeros
 FEWEST_UNITS = 30  # fewer distinct outcomes can name their doses by chance
+SHARED_UNITS = "rows that share their outcome and dose"  # the name of the clusters that `shared_units` finds
 LEAST_REPEATED = 0.1  # of the units; fewer repeats hardly change a standard error
 
 

@@ -9,9 +9,9 @@ from causalcurve.core.splines import NaturalSpline
 from causalcurve.data.demeaning import ABSORBED, Columns, Demeaned, indicators, long_chunks
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.errors import CausalCurveError, listing
+from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula.adoption import did_call
-from causalcurve.formula.effects import KNOTS
+from causalcurve.formula.effects import KNOTS, SCORES
 
 LEAST_VARIATION = 1e-6  # of the dose's variance; less is the rounding of a dose that does not vary
 FEWEST_RESIDUALS = 5  # degrees of freedom
@@ -21,6 +21,7 @@ FEWEST_RESIDUALS = 5  # degrees of freedom
 class EffectScores:
     names: dict[str, int]  # of the effects, with their numbers of levels
     table: Array  # by level and score; NaN for a level that has no rows
+    terms: list[str]  # the names of the scores that vary
 
     @classmethod
     def fit(cls, sample: Sample) -> "EffectScores":
@@ -33,12 +34,19 @@ class EffectScores:
             return Columns(rows, rows.weight, np.column_stack([*values, sample.outcome_scale(rows.outcome)]))
 
         dose, outcome = count + spline.size + np.arange(2)
-        within = Demeaned.fit(sample, long_chunks(sample).map(columns), outcome + 1)[0]
+        within = Demeaned.fit(sample, long_chunks(sample).map(columns), int(outcome) + 1)[0]
         covariates = within.independent(np.arange(count))
         _require_identified(sample, within, covariates, np.r_[dose, np.arange(dose - len(mass_points), dose)])
         on_outcome = within.partialling(np.array([outcome]), within.independent(np.arange(dose)))
         table = within.effects @ np.hstack([on_outcome, within.partialling(np.array([dose]), covariates)])
-        return cls(sample.meta.effects, np.where(within.totals[:, None] > 0, table, np.nan))
+
+        def moments(rows: Rows) -> Array:
+            scores = indicators(rows.roles["effects"], within.counts) @ table
+            return np.array([rows.weight @ scores, rows.weight @ scores**2]) / len(sample)
+
+        mean, square = long_chunks(sample).total(moments)
+        varies, table = square - mean**2 > 1e-12, np.where(within.totals[:, None] > 0, table, np.nan)
+        return cls(sample.meta.effects, table[:, varies], SCORES[varies].tolist())
 
     def __call__(self, levels: Array) -> Array:
         scores = indicators(levels, list(self.names.values())) @ self.table
@@ -58,29 +66,34 @@ def _require_identified(sample: Sample, within: Demeaned, covariates: Array, fre
     present = [np.count_nonzero(own) for own in np.split(within.totals, np.cumsum(within.counts)[:-1])]
     if len(sample) - max(present) - len(covariates) - len(free) < FEWEST_RESIDUALS:
         raise CausalCurveError(
-            f"{max(present):,} fixed effects of {by_size[-1]} and {len(covariates):,} covariates leave almost nothing "
-            f"of {len(sample):,} rows. A fixed effect needs several rows in a level, and a number that is not a label "
-            "goes before the |."
+            f"{by_size[-1]} has {max(present):,} levels in {len(sample):,} rows, which leaves too few for the curve and "
+            f"{counted(len(covariates), 'covariate')}. A fixed effect needs several rows in a level, and a number that "
+            "is not a label goes before the |."
         )
     unit, time = by_size[-1], by_size[0].split("^")[-1] if len(by_size) > 1 else "period"
+    residuals = within.partialling(np.array([-1]), within.independent(np.r_[covariates, free]))[:, 0]
+    # With less information than this, a standard error would exceed the outcome's own standard deviation.
+    least, base = residuals @ within.gram @ residuals / (len(sample) - max(present)), 0.0
     for number, column in enumerate(free):
         left = within.partialling(np.array([column]), np.r_[covariates, free[:number]])[:, 0]
-        if left @ within.gram @ left > LEAST_VARIATION * within.squares[column]:
+        if left @ within.gram @ left > (needed := max(least, LEAST_VARIATION * within.squares[column])):
             continue
-        alone = within.gram[column, column] <= LEAST_VARIATION * within.squares[column]
+        alone = within.gram[column, column] <= needed
         cause = f"The fixed effects ({effects}){'' if alone or not len(covariates) else ' and the covariates'}"
         if number:
-            user = sample.treatment.reported
-            at = meta.dose_unit.text(user.mass_points[number - 1])
+            at = meta.dose_unit.text(base := sample.treatment.reported.mass_points[number - 1])
             fault, more = f"fix which rows have {meta.dose} = {at}, so the curve's level there is unknown", {}
             remedy = "If units take up a dose and keep it, call"
         else:
-            fault, more = f"leave {meta.dose} no variation, so its effect is unknown", {"first_treated": "..."}
+            fault, more = (
+                f"leave {meta.dose} no variation to speak of, so its effect is unknown",
+                {"first_treated": "..."},
+            )
             remedy = (
                 "Remove the effect within which the dose is constant, and pass it as cluster=. Or, if each unit gets "
                 "its dose from some period on, call"
             )
-        raise CausalCurveError(f"{cause} {fault}. {remedy} {did_call(meta, [], unit, time, **more)}")
+        raise CausalCurveError(f"{cause} {fault}. {remedy} {did_call(meta, [], unit, time, base, **more)}")
     if within.gram[-1, -1] <= ABSORBED * within.squares[-1]:
         raise CausalCurveError(
             f"The fixed effects ({effects}) leave {meta.outcome} no variation, so the dose has nothing to explain. "

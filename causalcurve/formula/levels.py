@@ -11,6 +11,7 @@ import pandas as pd
 
 from causalcurve.core.arrays import Array
 from causalcurve.errors import CausalCurveError, counted
+from causalcurve.formula.columns import tidy_text
 from causalcurve.formula.functions import factor
 from causalcurve.formula.terms import MOST_LEVELS, Evaluator
 from causalcurve.formula.tokens import ROLE_MARKERS, Aliases, Term
@@ -45,7 +46,7 @@ def read_effects(side: str, aliases: Aliases) -> list[Term]:
         raise CausalCurveError(
             f"The fixed effects {aliases.label(side.strip())!r} cannot be read. After one |, list "
             "columns with + between them, and a^b for each combination of two: y ~ dose(t) + x | firm + state^year. "
-            "Varying slopes and instruments do not go there."
+            "Random effects, varying slopes and instruments do not go there."
         ) from None
     return list({frozenset(term): term for term in terms}.values())
 
@@ -114,7 +115,7 @@ def read_levels(evaluator: Evaluator, effects: list[Term]) -> Array:
             learned.levels = values if isinstance(values, pd.Index) else pd.Index(np.unique(values))
         assert learned.levels is not None
         if (numbers := learned.levels.get_indexer(values)).min() < 0:
-            level = f"the level {values[numbers.argmin()]}" if len(term) == 1 else "a combination"
+            level = f"the level {tidy_text(values[numbers.argmin()])}" if len(term) == 1 else "a combination"
             raise CausalCurveError(
                 f"{'^'.join(effect_names(term, evaluator.aliases))} has {level}, which the fit never saw, so its "
                 "fixed effect is unknown. Remove those rows."

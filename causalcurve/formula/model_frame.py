@@ -12,7 +12,7 @@ from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.formula.design import Design
 from causalcurve.formula.effect_scores import EffectScores
-from causalcurve.formula.effects import SCORES, Effects
+from causalcurve.formula.effects import Effects
 from causalcurve.formula.summary import with_covariates
 
 
@@ -39,7 +39,7 @@ class ModelFrame:
             sample = with_covariates(
                 self.sample,
                 lambda rows: rows.covariates.with_numbers(scores(rows.roles["effects"])),
-                [*self.sample.terms, *SCORES.tolist()],
+                [*self.sample.terms, *scores.terms],
             )
             return replace(self, sample=sample, scores=scores)
         sample, effects = absorb_effects(self.sample)
@@ -63,7 +63,7 @@ class ModelFrame:
         if effects := self.effects:
             kept = np.r_[kept[~effects.absorbed], np.full(len(effects.names), kept[effects.absorbed].all())]
         if self.scores:
-            kept = np.r_[kept, np.full(len(SCORES), variable not in self.design.effect_variables)]
+            kept = np.r_[kept, np.full(len(self.scores.terms), variable not in self.design.effect_variables)]
         if not kept.any():  # learners need a column
             return with_covariates(self.sample, lambda rows: Covariates.from_numbers(np.ones((len(rows), 1))), ["1"])
         return with_covariates(

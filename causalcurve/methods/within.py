@@ -17,6 +17,7 @@ from causalcurve.data.demeaning import ABSORBED, Columns, Demeaned, indicators, 
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, listing
+from causalcurve.formula.effects import SCORES
 from causalcurve.inference.fitted import CurveFunction, FittedCurve, Stacked
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import Stack, as_learner
@@ -27,7 +28,6 @@ from causalcurve.nuisance.crossfit import CrossFitting
 from causalcurve.nuisance.growth import audited
 from causalcurve.nuisance.learned_dose import ExpectedDose
 
-SCORES = 2  # the sample's last columns, which stand for the fixed effects in a learner
 CLEAR = 2  # standard errors
 LEARNED_ROWS = 50_000  # the learners supply only the controls' shapes, whose sizes all the rows then set
 
@@ -48,15 +48,15 @@ class Within(Method):
         part = replace(sample, rows=sample.collect(LEARNED_ROWS))
         outcome = crossfitting.fit_outcome(part, as_learner(self.learner), run.progress)
         outcome, dose, audit = audited(part, crossfitting.folds, outcome, ExpectedDose.fit(part, Stack(), crossfitting))
-        link = _link(sample)
-        controls, learned = Controls.fit(sample, SCORES, outcome, dose.regression, link).tabulated(sample)
+        link, given = _link(sample), _given(sample)
+        controls, learned = Controls.fit(sample, given, outcome, dose.regression, link).tabulated(sample)
         columns = ControlColumns(
-            controls, learned, sample.covariate_scale, float(sample.outcome_scale.sd) if link.linear else 1
+            controls, learned, sample.covariate_scale[:given], float(sample.outcome_scale.sd) if link.linear else 1
         )
 
         mass_points = sample.treatment.mass_points
         basis = NaturalSpline(sample.treatment.knots(mass_points), mass_points)
-        regressors = Regressors(basis, link, columns, len(sample.terms) - SCORES + 3)
+        regressors = Regressors(basis, link, columns, given + 3)
         fit = WithinRegression.fit(sample, regressors)
         curve, influence, bias = fit.inference(sample, partial(columns.departures, basis))
         # A replicate carries the sample's noise and its own, and would otherwise take the sample's for signal.
@@ -97,10 +97,15 @@ class ControlColumns:
 
     def stacked(self, departure: Array, covariates: Array, learned: Array) -> Array:
         learned = np.c_[departure / self.size, learned[:, 0], learned[:, 1] / self.size].round(9)
-        return np.c_[learned[:, 0], self.scale(covariates)[:, :-SCORES], learned[:, 1:]]
+        return np.c_[learned[:, 0], self.scale(covariates[:, : len(self.scale.sd)]), learned[:, 1:]]
 
     def departures(self, basis: NaturalSpline, rows: Rows) -> Array:
         return self.learned(rows) @ self.controls.departures(np.r_[basis.knots, basis.mass_points]).T / self.size
+
+
+def _given(sample: Sample) -> int:
+    """The number of the user's covariates. The columns after them stand for the fixed effects in a learner."""
+    return sum(term not in SCORES for term in sample.terms)
 
 
 def _link(sample: Sample) -> Family:
@@ -113,11 +118,11 @@ def _link(sample: Sample) -> Family:
         return family if family.name == "poisson" else Family()
 
     def covariates(rows: Rows) -> Array:
-        return np.c_[np.zeros(len(rows)), rows.covariates.scaled(sample.covariate_scale)[:, :-SCORES]]
+        return np.c_[np.zeros(len(rows)), rows.covariates.scaled(sample.covariate_scale)[:, : _given(sample)]]
 
     def fitted(link: Family) -> Callable[[Rows], Array]:
         basis = NaturalSpline(sample.doses.without(mass_points).knots(KNOTS), mass_points)
-        return WithinRegression.fit(sample, Regressors(basis, link, covariates, len(sample.terms) - SCORES + 1)).fitted
+        return WithinRegression.fit(sample, Regressors(basis, link, covariates, _given(sample) + 1)).fitted
 
     def sums(rows: Rows) -> Array:
         gain = rows.weight * ((rows.outcome - additive(rows)) ** 2 - (rows.outcome - multiplicative(rows)) ** 2)
@@ -187,11 +192,11 @@ def _facts(sample: Sample, fit: WithinRegression, learner: str) -> dict[str, str
     form = "linear probability" if sample.family.name == "binomial" else "additive"
     form = form if fit.regressors.link.linear else "multiplicative (Poisson)"
     left = np.diag(fit.within.gram) > ABSORBED * fit.within.squares
-    spanned = [term for column, term in enumerate(sample.terms[:-SCORES], size + 1) if not left[column]]
+    spanned = [term for column, term in enumerate(sample.terms[: _given(sample)], size + 1) if not left[column]]
     lines = {
         "Fixed effects": ", ".join(effects),
         "Model": f"{form}, with a penalised spline of {fit.edf:.1f} effective parameters",
-        "Covariates": f"linear, and as learned by {learner}" if len(sample.terms) > SCORES else "",
+        "Covariates": f"linear, and as learned by {learner}" if _given(sample) else "",
         "Spanned by the effects": listing(spanned),
     }
     return {name: text for name, text in lines.items() if text}

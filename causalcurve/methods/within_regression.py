@@ -109,14 +109,15 @@ class WithinRegression:
                 noise = float(np.vdot(weighting, cross_product(sample, chunks, scores)) / np.vdot(weighting, gram))
                 noise = max(noise, least := least or 1e-14 * noise + 1e-300)
             # The effects hold any constant. Pinning the curve's mean leaves every contrast as it was.
-            pinned = gram + np.outer(within.squares[: basis.size], within.squares[: basis.size]) / len(sample)
+            pinned = gram + np.outer(squares := within.squares[: basis.size], squares) / squares.sum()
             shrunk = prior.shrink(pinned, moments, noise, with_bias=True) if penalised else _unpenalised(pinned)
             weighting = shrunk.penalised if np.vdot(shrunk.penalised, gram) > 1e-6 else weighting
             coefficients = _operator(within, partialling, kept, shrunk) @ within.gram[TARGET]
             change, effects = coefficients - predictor.coefficients, within.effects @ (target - coefficients) + empty
             distance = change @ within.gram @ change
             if not link.linear:
-                distance += within.totals @ (np.nan_to_num(effects) - np.nan_to_num(predictor.effects)) ** 2
+                moved = np.nan_to_num(effects) - np.nan_to_num(predictor.effects) + within.effects @ change
+                distance += within.totals @ moved**2
             predictor = replace(predictor, coefficients=coefficients, effects=effects)
             if distance < SETTLED * noise or (link.linear and (start or not penalised)):
                 break
@@ -167,7 +168,10 @@ class WithinRegression:
     ) -> tuple[SplineCurve, Propagated, Propagated]:
         """The curve, its influence and its smoothing bias. `departures` are the rows' own curves, less the mean."""
         (curve, gradient), size, link = self.curve(sample), self.regressors.basis.size, self.regressors.link
-        operator, mean = _operator(self.within, self.partialling, self.kept, self.shrunk), link.mean(curve.offset)
+        operator, mean = (
+            _operator(self.within, self.partialling, self.kept, self.shrunk),
+            link.mean(np.array(curve.offset)),
+        )
         # The basis sums to 1, so a change in c is the same change in every coefficient.
         to_curve = np.eye(len(operator))[:, :size] + gradient[:, None]
         loadings, coefficients = operator @ to_curve, self.predictor.coefficients

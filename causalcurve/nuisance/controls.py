@@ -44,8 +44,8 @@ class Controls:
     centre: Array | float = 0
 
     @classmethod
-    def fit(cls, sample: Sample, scores: int, outcome: CrossFit, dose: CrossFit, link: Family) -> "Controls":
-        """`scores` counts the sample's last columns, which stand for the fixed effects."""
+    def fit(cls, sample: Sample, given: int, outcome: CrossFit, dose: CrossFit, link: Family) -> "Controls":
+        """The sample's columns after the `given` ones stand for the fixed effects."""
         mass_points = sample.treatment.mass_points
         basis = NaturalSpline(sample.doses.without(mass_points).knots(KNOTS), mass_points)
         nodes = np.union1d(sample.doses.quantile((np.arange(NODES) + 0.5) / NODES), np.r_[basis.knots, mass_points])
@@ -55,7 +55,7 @@ class Controls:
         projection = np.column_stack([mass, fitting - mass[:, None]])
         least = LEAST_RATE * float(sample.outcome_scale.centre)
         reference = sample.collect(REFERENCE_ROWS).covariates.dense()
-        means = sample.covariate_scale.centre[-scores:]
+        means = sample.covariate_scale.centre[given:]
         return cls(outcome, dose, link, basis, nodes, projection, mass @ at_nodes, means, least, reference)
 
     def tabulated(self, sample: Sample) -> tuple["Controls", Callable[[Rows], Array]]:
@@ -99,7 +99,7 @@ class Controls:
 
     def _at_mean_scores(self, covariates: Array) -> Array:
         covariates = covariates.copy(order="K")
-        covariates[:, -len(self.mean_scores) :] = self.mean_scores
+        covariates[:, covariates.shape[1] - len(self.mean_scores) :] = self.mean_scores
         return covariates
 
 
