@@ -26,7 +26,7 @@ DESIGNS: dict[str, dict[str, Any]] = {
     "two periods": {"curve": "sine", "firms": 800, "years": 2},
     "unbalanced, with singletons": {"curve": "sine", "firms": 900, "years": 4, "kept": 0.45},
     "40 firms, persistent errors": {"firms": 40, "years": 25, "persistence": 0.8},
-    "20 firms, no clusters": {"firms": 20, "years": 60, "fixed_firms": True},
+    "12 firms, 60 years": {"firms": 12, "years": 60, "persistence": 0.8},
     "curved confounding": {"confounding": "curved"},
     "effect varies with x": {"confounding": "moderated"},
     "state^year": {"curve": "sine", "formula": "y ~ dose(t) + x | firm + state^year", "state_shocks": 1},
@@ -56,7 +56,6 @@ def panel(
     driven: float = 1,
     kept: float = 1,
     lost: float = 0,
-    fixed_firms: bool = False,
     adoption: bool = False,
     two_way: bool = False,
 ) -> tuple[pd.DataFrame, Callable[[np.ndarray], np.ndarray]]:
@@ -74,9 +73,9 @@ def panel(
         values = (rng if random else fixed).normal(size=size)
         return values if random else values - values.mean()
 
-    a, b = shocks(not fixed_firms, (firms, 1)), 0.5 * shocks(two_way, (years,))
+    a, b = rng.normal(size=(firms, 1)), 0.5 * shocks(two_way, (years,))
     local = state_shocks * shocks(False, (20, years))[firm % 20, year]
-    x = 0.6 * rng.normal(size=(firms, 1)) * (not fixed_firms) + 0.8 * rng.normal(size=shape)
+    x = 0.6 * rng.normal(size=(firms, 1)) + 0.8 * rng.normal(size=shape)
     of_x = 0.7 * (x**2 - 1) if confounding == "curved" else x
     t = driven * (0.8 * a + 0.6 * b + 0.5 * local) + 0.4 * of_x + persistent()
     t += (1 - driven) * 0.5 * (rng.normal(size=(firms, 1)) + rng.normal(size=years))

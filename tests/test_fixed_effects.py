@@ -52,7 +52,7 @@ def test_indicators_made_beforehand_are_absorbed_too():
     made.iloc[:, 3:] = 7 - 2 * made.iloc[:, 3:]
     fit = cc.dose_response("y ~ dose(t) + .", made)
     assert "Fixed effects:" in str(fit)
-    assert_same(fit, cc.dose_response(FORMULA, data), 5e-3)
+    assert_same(fit, cc.dose_response("y ~ dose(t) + x1 + g", data.astype({"g": "category"})), 5e-3)
 
 
 @as_if_large()

@@ -123,7 +123,7 @@ def test_the_callers_names_are_visible_in_parallel_refits_too(data):
         ("y ~ dose(t) + . - x11", ["no column 'x11'"]),
         ("y ~ does(t) + x1", ["does", "mean 'dose'"]),
         ("y ~ dose(t) + s(x1)", [r"s\(\)", "not defined"]),
-        ("y ~ dose(t) + x1 | x2", ["factor"]),
+        ("y ~ dose(t) + x1 | x2", ["x2", "500 levels"]),
         ("y ~ dose(t) + (x1", ["cannot be read"]),
         ("y ~ dose(t) + x1 x2", ["cannot be read"]),
         ("y ~ dose(t) ~ x1", ["cannot be read"]),

@@ -12,11 +12,11 @@ from causalcurve.core.family import Family
 from causalcurve.data.sample import Metadata
 from causalcurve.errors import CausalCurveError, counted, listing
 from causalcurve.formula import copies
-from causalcurve.formula.adoption import refuse_adoption
 from causalcurve.formula.attrition import Moments
 from causalcurve.formula.columns import as_labels, complete_column, tidy_column
 from causalcurve.formula.design import Design
 from causalcurve.formula.frames import Frame
+from causalcurve.formula.identification import refuse_unidentified
 from causalcurve.formula.levels import effect_names
 from causalcurve.formula.logarithms import logarithm
 from causalcurve.formula.missing import complete_rows, missing_rows
@@ -164,7 +164,7 @@ class CompleteCases:
                 for number, term in enumerate(parsed.effects)
             },
         )
-        refuse_adoption(parsed, variables.columns, rows.dose, meta)
+        refuse_unidentified(parsed, variables.columns, rows, meta)
         if crossed:
             rows = rows.with_roles({"crossed": read_clusters(variables.labels[crossed])})
         family = exposure.family if exposure and family is None else family

@@ -10,8 +10,8 @@ from causalcurve.data.demeaning import ABSORBED, Columns, Demeaned, indicators, 
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError, counted, listing
-from causalcurve.formula.adoption import did_call
 from causalcurve.formula.effects import KNOTS, SCORES
+from causalcurve.formula.identification import did_call, no_variation
 
 LEAST_VARIATION = 1e-6  # of the dose's variance; less is the rounding of a dose that does not vary
 FEWEST_RESIDUALS = 5  # degrees of freedom
@@ -66,34 +66,27 @@ def _require_identified(sample: Sample, within: Demeaned, covariates: Array, fre
     present = [np.count_nonzero(own) for own in np.split(within.totals, np.cumsum(within.counts)[:-1])]
     if len(sample) - max(present) - len(covariates) - len(free) < FEWEST_RESIDUALS:
         raise CausalCurveError(
-            f"{by_size[-1]} has {max(present):,} levels in {len(sample):,} rows, which leaves too few for the curve and "
-            f"{counted(len(covariates), 'covariate')}. A fixed effect needs several rows in a level, and a number that "
-            "is not a label goes before the |."
+            f"{by_size[-1]} has {max(present):,} levels in {len(sample):,} rows, which leaves too few for the curve "
+            f"and {counted(len(covariates), 'covariate')}. A fixed effect needs several rows in a level, and a number "
+            "that is not a label goes before the |."
         )
-    unit, time = by_size[-1], by_size[0].split("^")[-1] if len(by_size) > 1 else "period"
+    unit, time = by_size[-1], by_size[0].split("^")[-1] if len(by_size) > 1 else None
     residuals = within.partialling(np.array([-1]), within.independent(np.r_[covariates, free]))[:, 0]
     # With less information than this, a standard error would exceed the outcome's own standard deviation.
-    least, base = residuals @ within.gram @ residuals / (len(sample) - max(present)), 0.0
+    least = residuals @ within.gram @ residuals / (len(sample) - max(present))
     for number, column in enumerate(free):
         left = within.partialling(np.array([column]), np.r_[covariates, free[:number]])[:, 0]
         if left @ within.gram @ left > (needed := max(least, LEAST_VARIATION * within.squares[column])):
             continue
         alone = within.gram[column, column] <= needed
         cause = f"The fixed effects ({effects}){'' if alone or not len(covariates) else ' and the covariates'}"
-        if number:
-            at = meta.dose_unit.text(base := sample.treatment.reported.mass_points[number - 1])
-            fault, more = f"fix which rows have {meta.dose} = {at}, so the curve's level there is unknown", {}
-            remedy = "If units take up a dose and keep it, call"
-        else:
-            fault, more = (
-                f"leave {meta.dose} no variation to speak of, so its effect is unknown",
-                {"first_treated": "..."},
-            )
-            remedy = (
-                "Remove the effect within which the dose is constant, and pass it as cluster=. Or, if each unit gets "
-                "its dose from some period on, call"
-            )
-        raise CausalCurveError(f"{cause} {fault}. {remedy} {did_call(meta, [], unit, time, base, **more)}")
+        if not number:
+            raise no_variation(meta, cause, unit, time)
+        base = sample.treatment.reported.mass_points[number - 1]
+        raise CausalCurveError(
+            f"{cause} fix which rows have {meta.dose} = {meta.dose_unit.text(base)}, so the curve's level there is "
+            f"unknown. If units take up a dose and keep it, call {did_call(meta, [], unit, time or '...', base)}"
+        )
     if within.gram[-1, -1] <= ABSORBED * within.squares[-1]:
         raise CausalCurveError(
             f"The fixed effects ({effects}) leave {meta.outcome} no variation, so the dose has nothing to explain. "

@@ -10,16 +10,21 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
+from causalcurve.core.units import kind_of
 from causalcurve.errors import CausalCurveError, counted
 from causalcurve.formula.columns import tidy_text
+from causalcurve.formula.effects import FEWEST_LEVELS
 from causalcurve.formula.functions import factor
 from causalcurve.formula.terms import MOST_LEVELS, Evaluator
 from causalcurve.formula.tokens import ROLE_MARKERS, Aliases, Term
 
 if TYPE_CHECKING:
+    from causalcurve.formula.design import Design
     from causalcurve.formula.parse import Parsed
 
-FEWEST_PANEL_UNITS = 30  # fewer make poor clusters
+FEWEST_PANEL_UNITS = 30  # with fewer levels, a factor is as well held in columns
+YEARS = (1700, 2200)
+_PERIOD = re.compile(r"(?<![a-z])(year|yr|quarter|month|week|day|date|time|period|wave|t)s?(?![a-z])", re.IGNORECASE)
 
 
 def read_effects(side: str, aliases: Aliases) -> list[Term]:
@@ -65,6 +70,23 @@ def factor_terms(parsed: "Parsed") -> list[Term]:
 def is_panel(levels: int, rows: int) -> bool:
     """Whether a factor has more levels than rows in a level, as the units of a panel do."""
     return levels >= FEWEST_PANEL_UNITS and levels**2 >= rows
+
+
+def panel_unit(design: "Design", levels: Mapping[str, int], rows: int) -> str | None:
+    """The effect within which errors may persist: the largest that is not a period, if the data look like a panel."""
+
+    def is_period(code: str) -> bool:
+        labels = design.learned[f"levels of {code}"].levels
+        assert labels is not None
+        years = labels.dtype.kind in "iuf" and YEARS[0] <= labels.min() and labels.max() <= YEARS[1]
+        return bool(years or kind_of(labels) == "date" or _PERIOD.search(effect_names((code,), design.aliases)[0]))
+
+    units = [name for name, term in zip(levels, design.effects, strict=True) if not any(map(is_period, term))]
+    if (name := max(sorted(units), key=levels.__getitem__, default=None)) is None:
+        return None
+    return (
+        name if is_panel(levels[name], rows) or (len(units) < len(levels) and levels[name] >= FEWEST_LEVELS) else None
+    )
 
 
 def settle_effects(parsed: "Parsed", columns: Mapping[str, pd.Series], rows: int) -> "Parsed":

@@ -17,7 +17,7 @@ from causalcurve.errors import CausalCurveError, counted, in_group
 from causalcurve.formula.attrition import Moments, warn_of_attrition
 from causalcurve.formula.design import Design
 from causalcurve.formula.disguises import refuse_dose_in_disguise, refuse_outcome_in_disguise
-from causalcurve.formula.levels import is_panel
+from causalcurve.formula.levels import panel_unit
 from causalcurve.formula.model_frame import ModelFrame
 from causalcurve.formula.overrides import settle_treatment
 from causalcurve.formula.redundancy import centred_gram, redundant_columns
@@ -45,8 +45,7 @@ class ModelMatrix:
     def clustered_by_panel_unit(self) -> "ModelMatrix":
         """Unless clusters are given. A unit's errors persist, and its fixed effect removes only their mean."""
         effects = self.meta.effects
-        name = max(sorted(effects), key=effects.__getitem__, default=None)
-        if name is None or self.meta.cluster or not is_panel(effects[name], len(self.rows)):
+        if self.meta.cluster or (name := panel_unit(self.design, effects, len(self.rows))) is None:
             return self
         column = list(effects).index(name)
         rows = self.rows.assign(unit=lambda rows: rows.roles["effects"][:, column].astype(int))

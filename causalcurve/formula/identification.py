@@ -1,4 +1,4 @@
-"""Panels in which units take up a dose and keep it, where fixed effects give no curve, or a wrong one.
+"""Designs in which fixed effects give no curve, or a wrong one, and the call of `did` that suits them.
 
 With no untreated units, the start of treatment is one of the periods' effects. With staggered adoption, units that are
 already treated serve as controls, which is wrong once the effect changes with time (Goodman-Bacon 2021).
@@ -11,19 +11,22 @@ import numpy as np
 import pandas as pd
 
 from causalcurve.core.arrays import Array
+from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Metadata
 from causalcurve.errors import CausalCurveError, listing
 from causalcurve.formula.columns import is_categorical
 from causalcurve.formula.copies import SHARED_UNITS
+from causalcurve.formula.effects import FEWEST_LEVELS
 from causalcurve.formula.levels import factored_column
 from causalcurve.formula.parse import Parsed
 
+ROUNDING = 1e-12  # of a variance
 FEWEST_ADOPTERS = 3  # fewer could follow the pattern by chance
 
 
 def did_call(meta: Metadata, covariates: list[str], unit: str, time: str, base: float = 0, **more: str) -> str:
     """`base` is the dose of the untreated."""
-    dose = _written(meta.dose) + (f" - {base:.15g}" if base else "")
+    dose = _written(meta.dose) + (f" - {float(base)!r}".removesuffix(".0") if base else "")
     formula = " + ".join([f"{_written(meta.outcome or 'y')} ~ dose({dose})", *covariates])
     options = {"unit": unit, "time": time, **more, "weights": meta.weights}
     options["cluster"] = meta.cluster if meta.cluster not in (unit, SHARED_UNITS) else None
@@ -34,21 +37,54 @@ def _written(label: str) -> str:
     return label if label.replace(".", "_").isidentifier() or "(" in label else f"`{label}`"
 
 
-def refuse_adoption(parsed: Parsed, columns: Mapping[str, pd.Series], dose: Array, meta: Metadata) -> None:
-    """One cohort with untreated units beside it is left to fixed effects that are removed exactly."""
+def no_variation(meta: Metadata, cause: str, unit: str, time: str | None) -> CausalCurveError:
+    return CausalCurveError(
+        f"{cause} leave {meta.dose} no variation to speak of, so its effect is unknown. Remove the effect within which "
+        "the dose is constant, and pass it as cluster=. Or, if each unit gets its dose from some period on, call "
+        + did_call(meta, [], unit, time or "...", first_treated="...")
+    )
+
+
+def refuse_unidentified(parsed: Parsed, columns: Mapping[str, pd.Series], rows: Rows, meta: Metadata) -> None:
+    """For the columns that are fixed effects or categories, whichever way the method takes them."""
     aliases = parsed.aliases
     codes = dict.fromkeys(code for term in parsed.effects + parsed.terms for code in term)
     factors = {factored_column(code, aliases) for code in codes}
     factors |= {name for code, name in aliases.columns.items() if code in codes and is_categorical(columns[name])}
-    if len(names := [name for name in columns if name in factors]) < 2:
-        return
+    levels = {name: pd.factorize(columns[name], sort=True)[0] for name in columns if name in factors}
+    alone = [aliases.columns_in(term[0]) for term in parsed.terms if len(term) == 1]
+    for name, level in levels.items():
+        if [name] in alone and level.max() + 1 >= FEWEST_LEVELS and not _informative(level, rows):
+            time = min(set(levels) - {name}, key=lambda other: (levels[other].max(), other), default=None)
+            raise no_variation(meta, f"The fixed effects ({name})", name, time)
+    if len(levels) > 1:
+        _refuse_adoption(parsed, levels, rows.dose, meta)
+
+
+def _within_share(level: Array, values: Array) -> float:
+    """Of the variance."""
+    centred = values - values.mean()
+    left = centred - (np.bincount(level, centred) / np.bincount(level))[level]
+    return float(left @ left / (centred @ centred or 1))
+
+
+def _informative(level: Array, rows: Rows) -> bool:
+    """Whether a standard deviation of the dose would have a standard error below one of the outcome."""
+    return len(rows) * _within_share(level, rows.dose) > max(_within_share(level, rows.outcome), ROUNDING)
+
+
+def _refuse_adoption(parsed: Parsed, levels: Mapping[str, Array], dose: Array, meta: Metadata) -> None:
+    """One cohort with untreated units beside it is left to fixed effects that are removed exactly."""
+    aliases = parsed.aliases
     values, counts = np.unique(dose, return_counts=True)
     base = 0 if (dose == 0).any() else values[counts.argmax()]
-    treated, levels = dose != base, {name: pd.factorize(columns[name], sort=True)[0] for name in names}
-    for unit, time in permutations([] if np.sum(~treated) < FEWEST_ADOPTERS else names, 2):
+    treated = dose != base
+    for unit, time in permutations([] if np.sum(~treated) < FEWEST_ADOPTERS else levels, 2):
         kept = _keeps_its_dose(levels[unit], dose, treated)
         if kept is None or (timing := _timing(levels[unit], levels[time], treated)) is None:
             continue
+        if _within_share(levels[time], dose) < ROUNDING or not (kept or levels[unit].max() > levels[time].max()):
+            continue  # the two have each other's roles
         staggered, controlled = timing
         repeated = pd.DataFrame({name: levels[name] for name in (unit, time)}).duplicated().any()
         if not controlled and (kept or not repeated):
