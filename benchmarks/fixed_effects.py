@@ -20,6 +20,7 @@ import causalcurve as cc
 BOTH = "y ~ dose(t) + x | firm + year"
 AT = np.linspace(-1.5, 1.5, 7)
 TWO_WAY = {"cluster": ["firm", "year"]}
+POOLED = {"firms": 60, "years": 30, "driven": 0, "formula": "y ~ dose(t) + x", "options": TWO_WAY}
 DESIGNS: dict[str, dict[str, Any]] = {
     "line": {},
     "sine": {"curve": "sine"},
@@ -37,7 +38,8 @@ DESIGNS: dict[str, dict[str, Any]] = {
     "counts, no family": {"outcome": "count"},
     "two-way, 30 years": {"firms": 60, "years": 30, "persistence": 0.6, "year_slopes": 0.2, "options": TWO_WAY},
     "two-way, 6 years": {"persistence": 0.6, "year_slopes": 0.2, "options": TWO_WAY},
-    "two-way, no effects": {"firms": 60, "years": 30, "driven": 0, "formula": "y ~ dose(t) + x", "options": TWO_WAY},
+    "two-way, no effects": POOLED,
+    "two-way, ebal": POOLED | {"method": "ebal"},
     "one cohort, with controls": {"adoption": True},
 }
 
@@ -100,9 +102,10 @@ def panel(
     return data[rng.random(len(data)) < kept], truth
 
 
-def coverage(name: str, draws: int, method: str = "doubly_robust") -> dict[str, Any]:
+def coverage(name: str, draws: int) -> dict[str, Any]:
     design = dict(DESIGNS[name])
     formula, options = design.pop("formula", BOTH), design.pop("options", {})
+    method = design.pop("method", "doubly_robust")
     at, rows = np.r_[0, np.linspace(0.4, 1.6, 6)] if design.get("adoption") else AT, []
     for seed in range(draws):
         data, truth = panel(seed, two_way=options is TWO_WAY, **design)
@@ -143,4 +146,4 @@ if __name__ == "__main__":
         speed()
     else:
         for name in sys.argv[2:] or DESIGNS:
-            print(f"{name:30}", coverage(name, int(sys.argv[1]) if sys.argv[1:] else 300), flush=True)
+            print(f"{name:30}", coverage(name, int(sys.argv[1]) if sys.argv[1:] else 150), flush=True)

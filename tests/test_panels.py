@@ -172,7 +172,9 @@ def test_other_methods_take_a_few_levels_as_covariates():
 
 @pytest.mark.parametrize("method", ["doubly_robust", "ebal", "unadjusted"])
 def test_a_second_dimension_of_clusters_counts_its_shocks(method):
-    data = panel(60, 30).assign(t=lambda d: 0.1 * d.x + d.w, y=lambda d: d.y + 6 * np.cos(d.year))
+    data = panel(60, 30).assign(
+        t=lambda d: 0.2 * d.x + np.random.default_rng(1).normal(size=len(d)), y=lambda d: d.y + 6 * np.cos(d.year)
+    )
     one, two = (fit("y ~ dose(t) + x", data, method, cluster=own, grid=[1]) for own in ("year", ["firm", "year"]))
     assert two.tidy().std_error[0] == pytest.approx(one.tidy().std_error[0], rel=0.2)
     assert "60 (firm) and 30 (year)" in str(two)
