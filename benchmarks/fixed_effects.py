@@ -30,6 +30,7 @@ DESIGNS: dict[str, dict[str, Any]] = {
     "12 firms, 60 years": {"firms": 12, "years": 60, "persistence": 0.8},
     "curved confounding": {"confounding": "curved"},
     "effect varies with x": {"confounding": "moderated"},
+    "slopes vary with the firm": {"confounding": "firm slopes"},
     "state^year": {"curve": "sine", "formula": "y ~ dose(t) + x | firm + state^year", "state_shocks": 1},
     "sampling weights": {"curve": "sine", "options": {"weights": "w"}},
     "imputed x": {"options": {"missing": "impute", "imputations": 5}, "lost": 0.3, "firms": 150},
@@ -89,6 +90,7 @@ def panel(
 
     mean = f(t) + year_slopes * rng.normal(size=years) * t + a + b + local + of_x
     mean += 0.4 * x * t * (confounding == "moderated")
+    mean += 0.3 * a * t * (confounding == "firm slopes")
     others = np.random.default_rng(1).normal(scale=np.sqrt(2), size=(100_000, 1, 1)) + b[:, None] if firms < 5000 else 0
     y, truth = mean + persistent(), f
     if outcome == "binary":

@@ -108,7 +108,8 @@ def dose_response(
     -----
     The estimand is mu(t) = E[Y(t)], the mean outcome had every unit received the dose t. With an exposure or trials N,
     it is E[Y(t)] / E[N]. Every method but ``"unadjusted"`` assumes that the covariates hold all the confounders, and
-    that each kind of unit could have had each dose shown. `Curve.sensitivity` and `Fit.overlap` probe the two.
+    that each kind of unit could have had each dose shown. `Curve.sensitivity` and `Fit.overlap` probe the two. With
+    fixed effects, the default is the within estimator, which gives each of their levels the same shape of curve.
 
     =================  ===================  ==========================================================
     method             object               what it does

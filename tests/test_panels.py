@@ -101,6 +101,19 @@ def test_an_effect_that_varies_with_a_covariate_is_averaged_over_all_rows():
     assert slope(fit(data=data)).estimate == pytest.approx(0.5 + 0.5 * data.x.mean(), abs=0.06)
 
 
+def test_slopes_that_differ_with_a_firms_usual_dose_are_not_taken_for_a_bend():
+    data = panel(1200, 4).assign(usual=lambda d: d.groupby("firm").t.transform("mean"))
+    data = data.assign(y=data.y + 0.8 * data.t * (data.usual - data.usual.mean()))
+    found = fit(data=data, grid=AT)
+    assert_allclose(found.effect(0, [-1.5, 1.5]).tidy().estimate, [-0.75, 0.75], atol=0.15)
+    assert_allclose(found.bootstrap(25, n_jobs=1).tidy().std_error, found.tidy().std_error, rtol=0.4)
+    assert np.corrcoef(found.predict(data, at=[0, 1]).diff(axis=1)[1], data.usual)[0, 1] > 0.7
+    assert found.test("linear").p_value > 0.01
+    counts = data.assign(n=np.random.default_rng(1).poisson(np.exp(1 + 0.15 * data.t * data.usual)))
+    with pytest.warns(cc.CausalCurveWarning, match="joins their slopes"):
+        fit("n ~ dose(t) | firm", counts, family="poisson")
+
+
 @pytest.mark.parametrize("family", ["poisson", None])
 def test_counts_have_multiplicative_effects(family):
     data = panel(100)

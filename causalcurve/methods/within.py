@@ -16,13 +16,13 @@ from causalcurve.core.splines import NaturalSpline
 from causalcurve.data.demeaning import ABSORBED, Columns, Demeaned, indicators, long_chunks
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
-from causalcurve.errors import CausalCurveError, listing
+from causalcurve.errors import CausalCurveError, listing, warn
 from causalcurve.formula.effects import SCORES
 from causalcurve.inference.fitted import CurveFunction, FittedCurve, Stacked
 from causalcurve.inference.resampling import refit_each
 from causalcurve.learners import Stack, as_learner
 from causalcurve.methods.base import Method, Run
-from causalcurve.methods.within_regression import Predictor, Regressors, Start, WithinRegression
+from causalcurve.methods.within_regression import PROBE, Predictor, Regressors, Start, WithinRegression
 from causalcurve.nuisance.controls import KNOTS, Controls
 from causalcurve.nuisance.crossfit import CrossFitting
 from causalcurve.nuisance.growth import audited
@@ -56,11 +56,18 @@ class Within(Method):
 
         mass_points = sample.treatment.mass_points
         basis = NaturalSpline(sample.treatment.knots(mass_points), mass_points)
-        regressors = Regressors(basis, link, columns, given + 3)
+        moderator = partial(_usual_dose, sample.covariate_scale[-1:]) if SCORES[-1] in sample.terms else None
+        regressors = Regressors(basis, link, columns, given + 3, sample.dose_scale, moderator)
         fit = WithinRegression.fit(sample, regressors)
         curve, influence, bias = fit.inference(sample, partial(columns.departures, basis))
+        if fit.share and not link.linear:
+            warn(
+                f"The effect of {sample.meta.dose} differs between the levels of {listing(list(sample.meta.effects))} "
+                "that usually have low doses and those that have high ones. The curve joins their slopes, so its shape "
+                "may be biased. The intervals are wider for it. To see each kind's own curve, use by=."
+            )
         # A replicate carries the sample's noise and its own, and would otherwise take the sample's for signal.
-        start = Start(fit.predictor, 2 * fit.noise, fit.leverage)
+        start = Start(fit.predictor, 2 * fit.noise, fit.leverage, fit.share)
         audit.warn_if_failed()
         return FittedCurve(
             curve=curve,
@@ -74,7 +81,7 @@ class Within(Method):
             audit=audit,
             weighted=sample,
             balance=partial(_balance, sample),
-            predict=partial(_predict, regressors, columns, fit.predictor, fit.offset),
+            predict=partial(_predict, regressors, columns, fit.predictor, fit.offset, sample.covariate_scale[-1:]),
             outcome_model=outcome,
             dose_model=dose,
             facts=_facts(sample, fit, outcome.describe(self.learner)),
@@ -108,6 +115,11 @@ def _given(sample: Sample) -> int:
     return sum(term not in SCORES for term in sample.terms)
 
 
+def _usual_dose(scale: Scale, rows: Rows) -> Array:
+    """The fixed effect on the dose. Slopes that differ with it would pass for a bend."""
+    return scale(rows.covariates.numbers[:, -1:])[:, 0]
+
+
 def _link(sample: Sample) -> Family:
     """A logit with an effect for each unit is biased in short panels, so a binary outcome takes the identity.
 
@@ -122,7 +134,8 @@ def _link(sample: Sample) -> Family:
 
     def fitted(link: Family) -> Callable[[Rows], Array]:
         basis = NaturalSpline(sample.doses.without(mass_points).knots(KNOTS), mass_points)
-        return WithinRegression.fit(sample, Regressors(basis, link, covariates, _given(sample) + 1)).fitted
+        regressors = Regressors(basis, link, covariates, _given(sample) + 1, sample.dose_scale)
+        return WithinRegression.fit(sample, regressors).fitted
 
     def sums(rows: Rows) -> Array:
         gain = rows.weight * ((rows.outcome - additive(rows)) ** 2 - (rows.outcome - multiplicative(rows)) ** 2)
@@ -154,12 +167,19 @@ def _refit(regressors: Regressors, start: Start, inflation: float, replicate: Sa
 
 
 def _predict(
-    regressors: Regressors, columns: ControlColumns, predictor: Predictor, offset: float, rows: Array, at: Array
+    regressors: Regressors,
+    columns: ControlColumns,
+    predictor: Predictor,
+    offset: float,
+    last: Scale,
+    rows: Array,
+    at: Array,
 ) -> Array:
     covariates, levels = np.hsplit(rows, [-len(predictor.counts)])
     learned, size = columns.controls.of_new_rows(covariates), regressors.basis.size
-    values = np.pad(columns.stacked(np.zeros(len(rows)), covariates, learned), ((0, 0), (size, 2)))
+    values = np.pad(columns.stacked(np.zeros(len(rows)), covariates, learned), ((0, 0), (size, 3)))
     departures = learned @ columns.controls.departures(at).T * (predictor.coefficients[size] / columns.size)
+    departures += last(covariates[:, -1:]) * regressors.dose_scale(at) * predictor.coefficients[PROBE]
     eta = offset + predictor(levels.astype(int), values)[:, None] + departures
     return regressors.link.mean(eta + regressors.basis(at) @ predictor.coefficients[:size])
 
@@ -197,6 +217,9 @@ def _facts(sample: Sample, fit: WithinRegression, learner: str) -> dict[str, str
         "Fixed effects": ", ".join(effects),
         "Model": f"{form}, with a penalised spline of {fit.edf:.1f} effective parameters",
         "Covariates": f"linear, and as learned by {learner}" if _given(sample) else "",
+        "Slopes": "differ with the fixed effect on the dose, and are averaged"
+        if fit.predictor.coefficients[PROBE]
+        else "",
         "Spanned by the effects": listing(spanned),
     }
     return {name: text for name, text in lines.items() if text}

@@ -16,12 +16,14 @@ from scipy import linalg
 from causalcurve.core.arrays import Array, matrix_root
 from causalcurve.core.chunks import Chunks
 from causalcurve.core.family import Family
+from causalcurve.core.scale import Scale
 from causalcurve.core.splines import NaturalSpline
-from causalcurve.data.demeaning import Columns, Demeaned, indicators, long_chunks
+from causalcurve.data.demeaning import ABSORBED, Columns, Demeaned, indicators, long_chunks
 from causalcurve.data.rows import Rows
 from causalcurve.data.sample import Sample
 from causalcurve.errors import CausalCurveError
 from causalcurve.inference.absorbed import Leverage
+from causalcurve.inference.critical import pointwise
 from causalcurve.inference.influence import cross_product, influence_root
 from causalcurve.regression.glm import LINK_VARIANCE
 from causalcurve.regression.smoothness import Prior, Shrunk
@@ -29,7 +31,10 @@ from causalcurve.regression.spline import Propagated, SplineCurve
 
 MOST_STEPS = 60  # far more than a fit that converges takes
 SETTLED = 1e-4  # the squared length of a step, in standard errors
-TARGET, RATE = -2, -1  # the last columns: the working outcome, and the inverse of the dose's multiple of a rate
+CHANCE = 0.999  # that slopes which are the same at every level are taken to be so
+LEAST_DISTINCT = 0.02  # of the probe; with less, as in two periods, it cannot be told from a bend
+# The last columns: one fitted only on clear evidence, the working outcome, and 1 over the dose's multiple of a rate.
+PROBE, TARGET, RATE = -3, -2, -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,20 +45,24 @@ class Regressors:
     link: Family
     controls: Callable[[Rows], Array]
     count: int  # of the controls
+    dose_scale: Scale
+    moderator: Callable[[Rows], Array] | None = None  # with mean 0. Times the dose, it is the probe
 
     @property
     def width(self) -> int:
-        return self.basis.size + self.count
+        return self.basis.size + self.count + 1
 
     def __call__(self, rows: Rows) -> Array:
         """With room for TARGET and RATE."""
         values = np.zeros((len(rows), self.width + 2))
-        values[:, : self.basis.size], values[:, self.basis.size : TARGET] = self.basis(rows.dose), self.controls(rows)
+        values[:, : self.basis.size], values[:, self.basis.size : PROBE] = self.basis(rows.dose), self.controls(rows)
+        values[:, PROBE] = self.moderator(rows) * self.dose_scale(rows.dose) if self.moderator else 0
         return values
 
     def dosed(self, values: Array) -> Array:
         """The columns that change with the dose, and 0 for the others."""
-        return values * (np.arange(self.width + 2) <= self.basis.size)
+        columns = np.arange(self.width + 2)
+        return values * ((columns <= self.basis.size) | (columns == columns[PROBE]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +89,9 @@ class WithinRegression:
     shrunk: Shrunk
     noise: float  # the variance of the moments, relative to the Gram matrix
     leverage: Leverage
+    operator: Array  # from the moments of all the columns to their coefficients
+    omitted: Array  # the bias in those that the probe leaves
+    share: float = 0  # of the probe's coefficient
 
     @classmethod
     def fit(
@@ -87,7 +99,7 @@ class WithinRegression:
     ) -> "WithinRegression":
         """From a `start`, its noise is kept, as a bootstrap needs."""
         basis, link, width = regressors.basis, regressors.link, regressors.width
-        scale, offset = sample.dose_scale, float(link.link(sample.outcome_scale.centre))
+        scale, offset = regressors.dose_scale, float(link.link(sample.outcome_scale.centre))
         prior = Prior(basis, float(scale.centre), float(scale.sd), np.inf if link.linear else LINK_VARIANCE)
         empty = np.zeros(sum(sample.meta.effects.values())) if link.linear else _without_events(sample)
         predictor = Predictor(list(sample.meta.effects.values()), np.zeros(width + 2), empty)
@@ -97,7 +109,7 @@ class WithinRegression:
             if not (step and link.linear):
                 working = partial(_working, regressors, offset, predictor, not (step or start))
                 within, chunks = Demeaned.fit(sample, long_chunks(sample).map(working), width + 2)
-                kept = within.independent(np.arange(basis.size, width))
+                kept = within.independent(np.arange(basis.size, width - 1))
                 partialling = within.partialling(np.arange(basis.size), kept)
                 gram, moments = partialling.T @ within.gram @ partialling, partialling.T @ within.gram[TARGET]
                 line = partialling @ np.r_[basis.knots, basis.mass_points]
@@ -112,7 +124,9 @@ class WithinRegression:
             pinned = gram + np.outer(squares := within.squares[: basis.size], squares) / squares.sum()
             shrunk = prior.shrink(pinned, moments, noise, with_bias=True) if penalised else _unpenalised(pinned)
             weighting = shrunk.penalised if np.vdot(shrunk.penalised, gram) > 1e-6 else weighting
-            coefficients = _operator(within, partialling, kept, shrunk) @ within.gram[TARGET]
+            operator = partialling @ shrunk.operator @ partialling.T
+            operator[np.ix_(kept, kept)] += np.linalg.inv(within.gram[np.ix_(kept, kept)])
+            coefficients = operator @ within.gram[TARGET]
             change, effects = coefficients - predictor.coefficients, within.effects @ (target - coefficients) + empty
             distance = change @ within.gram @ change
             if not link.linear:
@@ -127,7 +141,21 @@ class WithinRegression:
                     f"The Poisson fit did not converge: some covariate or dose marks rows where {sample.meta.outcome} "
                     'is always 0. Remove those rows, or pass family="gaussian".'
                 )
-        return cls(regressors, offset, predictor, within, chunks, partialling, kept, shrunk, noise, leverage)
+        fit = cls(
+            regressors,
+            offset,
+            predictor,
+            within,
+            chunks,
+            partialling,
+            kept,
+            shrunk,
+            noise,
+            leverage,
+            operator,
+            0 * target,
+        )
+        return fit.probed(sample, start.share if start else None)
 
     @property
     def edf(self) -> float:
@@ -163,18 +191,48 @@ class WithinRegression:
         beta = self.predictor.coefficients[: regressors.basis.size]
         return SplineCurve(regressors.basis, link, float(link.link(level)), beta), gradient
 
-    def inference(
-        self, sample: Sample, departures: Callable[[Rows], Array] | None = None
-    ) -> tuple[SplineCurve, Propagated, Propagated]:
-        """The curve, its influence and its smoothing bias. `departures` are the rows' own curves, less the mean."""
-        (curve, gradient), size, link = self.curve(sample), self.regressors.basis.size, self.regressors.link
-        operator, mean = (
-            _operator(self.within, self.partialling, self.kept, self.shrunk),
-            link.mean(np.array(curve.offset)),
+    def probed(self, sample: Sample, share: float | None = None) -> "WithinRegression":
+        """With a `share` of the probe's coefficient, which grows from 0 as the evidence passes what chance gives."""
+        within, probe = self.within, self.regressors.width - 1
+        left = within.partialling(np.array([probe]), within.independent(np.r_[: self.regressors.basis.size, self.kept]))
+        information = (left.T @ within.gram @ left).item()
+        if information <= LEAST_DISTINCT * within.gram[probe, probe] + ABSORBED * within.squares[probe]:
+            return self
+        to_residuals = np.eye(len(left))[TARGET] - self.predictor.coefficients
+        score = (to_residuals @ within.gram @ left).item()
+        if share is None:
+
+            def scores(chunk: Columns) -> tuple[Array, Array]:
+                return chunk.rows.cell, _scores(self.leverage, left, to_residuals, chunk)[1]
+
+            error = np.linalg.norm(influence_root(sample, self.residualised, scores))
+            error = max(error, np.sqrt(ABSORBED * information * within.gram[TARGET, TARGET]))
+            chance = pointwise(CHANCE, self.df_resid(sample)) * error
+            share = float(1 - (chance / max(abs(score), chance)) ** 4)
+        direction = np.eye(len(left))[PROBE] - self.operator @ within.gram[PROBE]
+        whole = direction * score / information
+        if not self.regressors.link.linear:  # where it would not average to zero, so that intervals must allow for it
+            return replace(self, share=share, omitted=np.sqrt(share) * whole)
+        predictor = replace(
+            self.predictor,
+            coefficients=self.predictor.coefficients + share * whole,
+            effects=self.predictor.effects - within.effects @ whole * share,
         )
+        operator = self.operator + np.outer(direction, left) * share / information
+        omitted = np.sqrt(share) * (1 - share) * whole
+        return replace(self, predictor=predictor, operator=operator, share=share, omitted=omitted)
+
+    def inference(
+        self, sample: Sample, departures: Callable[[Rows], Array]
+    ) -> tuple[SplineCurve, Propagated, Propagated]:
+        """The curve, its influence and its bias. `departures` are the rows' own curves, less the mean one."""
+        (curve, gradient), size, link = self.curve(sample), self.regressors.basis.size, self.regressors.link
+        operator, mean = self.operator, link.mean(np.array(curve.offset))
         # The basis sums to 1, so a change in c is the same change in every coefficient.
         to_curve = np.eye(len(operator))[:, :size] + gradient[:, None]
-        loadings, coefficients = operator @ to_curve, self.predictor.coefficients
+        loadings, coefficients = operator.T @ to_curve, self.predictor.coefficients
+        basis, moderator = self.regressors.basis, self.regressors.moderator
+        line = self.regressors.dose_scale(np.r_[basis.knots, basis.mass_points])
 
         def influence(chunk: Columns) -> tuple[Array, Array]:
             rows, residuals = chunk.rows, chunk.values[:, TARGET] - chunk.values @ coefficients
@@ -184,11 +242,12 @@ class WithinRegression:
             rate, level = self._levels(rows, self.regressors(rows))
             through_effects = chunk.weight * residuals * (rate - chunk.values[:, RATE])
             values += ((through_effects + rows.weight * (level - mean)) / (len(sample) * link.variance(mean)))[:, None]
-            if departures:
-                values += departures(rows) * (rows.weight * coefficients[size] / len(sample))[:, None]
+            values += departures(rows) * (rows.weight * coefficients[size] / len(sample))[:, None]
+            if coefficients[PROBE] and moderator:
+                values += np.outer(rows.weight * moderator(rows) * coefficients[PROBE] / len(sample), line)
             return rows.cell, values
 
-        bias = matrix_root(self.shrunk.bias) @ self.partialling.T @ to_curve
+        bias = np.vstack([matrix_root(self.shrunk.bias) @ self.partialling.T, self.omitted]) @ to_curve
         return curve, Propagated(curve, influence_root(sample, self.residualised, influence)), Propagated(curve, bias)
 
     def _levels(self, rows: Rows, values: Array) -> tuple[Array, Array]:
@@ -205,6 +264,7 @@ class Start:
     predictor: Predictor
     noise: float
     leverage: Leverage
+    share: float
 
 
 def _working(regressors: Regressors, offset: float, predictor: Predictor, first: bool, rows: Rows) -> Columns:
@@ -231,13 +291,6 @@ def _scores(leverage: Leverage, partialling: Array, to_residuals: Array, chunk: 
     values = chunk.values @ partialling
     values *= (chunk.weight * (chunk.values @ to_residuals) * leverage.inflation(chunk))[:, None]
     return chunk.rows.unit, values
-
-
-def _operator(within: Demeaned, partialling: Array, kept: Array, shrunk: Shrunk) -> Array:
-    """From the moments of all the columns to their coefficients."""
-    operator = partialling @ shrunk.operator @ partialling.T
-    operator[np.ix_(kept, kept)] += np.linalg.inv(within.gram[np.ix_(kept, kept)])
-    return operator
 
 
 def _unpenalised(gram: Array) -> Shrunk:
