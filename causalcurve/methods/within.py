@@ -56,8 +56,7 @@ class Within(Method):
 
         mass_points = sample.treatment.mass_points
         basis = NaturalSpline(sample.treatment.knots(mass_points), mass_points)
-        moderator = partial(_usual_dose, sample.covariate_scale[-1:]) if SCORES[-1] in sample.terms else None
-        regressors = Regressors(basis, link, columns, given + 3, sample.dose_scale, moderator)
+        regressors = Regressors(basis, link, columns, given + 3, sample.dose_scale, UsualDose.fit(sample))
         fit = WithinRegression.fit(sample, regressors)
         curve, influence, bias = fit.inference(sample, partial(columns.departures, basis))
         if fit.share and not link.linear:
@@ -81,7 +80,7 @@ class Within(Method):
             audit=audit,
             weighted=sample,
             balance=partial(_balance, sample),
-            predict=partial(_predict, regressors, columns, fit.predictor, fit.offset, sample.covariate_scale[-1:]),
+            predict=partial(_predict, regressors, columns, fit.predictor, fit.offset),
             outcome_model=outcome,
             dose_model=dose,
             facts=_facts(sample, fit, outcome.describe(self.learner)),
@@ -115,9 +114,28 @@ def _given(sample: Sample) -> int:
     return sum(term not in SCORES for term in sample.terms)
 
 
-def _usual_dose(scale: Scale, rows: Rows) -> Array:
-    """The fixed effect on the dose. Slopes that differ with it would pass for a bend."""
-    return scale(rows.covariates.numbers[:, -1:])[:, 0]
+@dataclass(frozen=True, eq=False)
+class UsualDose:
+    """The mean dose of a row's unit, standardised. Slopes that differ with it would pass for a bend."""
+
+    column: int  # of the effects
+    means: Array
+
+    @classmethod
+    def fit(cls, sample: Sample) -> "UsualDose":
+        effects, cluster = sample.meta.effects, sample.meta.cluster or ""
+        name = cluster if cluster in effects else max(sorted(effects), key=effects.__getitem__)
+        column = list(effects).index(name)
+
+        def sums(rows: Rows) -> Array:
+            values = rows.weight, rows.weight * sample.dose_scale(rows.dose)
+            return np.array([np.bincount(rows.roles["effects"][:, column], own, effects[name]) for own in values])
+
+        weight, dose = long_chunks(sample).total(sums)
+        return cls(column, (dose / np.where(weight > 0, weight, 1)).round(9))
+
+    def __call__(self, levels: Array) -> Array:
+        return self.means[levels[:, self.column]]
 
 
 def _link(sample: Sample) -> Family:
@@ -171,7 +189,6 @@ def _predict(
     columns: ControlColumns,
     predictor: Predictor,
     offset: float,
-    last: Scale,
     rows: Array,
     at: Array,
 ) -> Array:
@@ -179,7 +196,10 @@ def _predict(
     learned, size = columns.controls.of_new_rows(covariates), regressors.basis.size
     values = np.pad(columns.stacked(np.zeros(len(rows)), covariates, learned), ((0, 0), (size, 3)))
     departures = learned @ columns.controls.departures(at).T * (predictor.coefficients[size] / columns.size)
-    departures += last(covariates[:, -1:]) * regressors.dose_scale(at) * predictor.coefficients[PROBE]
+    assert regressors.moderator
+    departures += np.outer(
+        regressors.moderator(levels.astype(int)), regressors.dose_scale(at) * predictor.coefficients[PROBE]
+    )
     eta = offset + predictor(levels.astype(int), values)[:, None] + departures
     return regressors.link.mean(eta + regressors.basis(at) @ predictor.coefficients[:size])
 
@@ -217,9 +237,7 @@ def _facts(sample: Sample, fit: WithinRegression, learner: str) -> dict[str, str
         "Fixed effects": ", ".join(effects),
         "Model": f"{form}, with a penalised spline of {fit.edf:.1f} effective parameters",
         "Covariates": f"linear, and as learned by {learner}" if _given(sample) else "",
-        "Slopes": "differ with the fixed effect on the dose, and are averaged"
-        if fit.predictor.coefficients[PROBE]
-        else "",
+        "Slopes": "differ with a unit's mean dose, and are averaged" if fit.predictor.coefficients[PROBE] else "",
         "Spanned by the effects": listing(spanned),
     }
     return {name: text for name, text in lines.items() if text}

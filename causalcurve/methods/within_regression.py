@@ -46,7 +46,7 @@ class Regressors:
     controls: Callable[[Rows], Array]
     count: int  # of the controls
     dose_scale: Scale
-    moderator: Callable[[Rows], Array] | None = None  # with mean 0. Times the dose, it is the probe
+    moderator: Callable[[Array], Array] | None = None  # of the levels, with mean 0. Times the dose, it is the probe
 
     @property
     def width(self) -> int:
@@ -56,7 +56,7 @@ class Regressors:
         """With room for TARGET and RATE."""
         values = np.zeros((len(rows), self.width + 2))
         values[:, : self.basis.size], values[:, self.basis.size : PROBE] = self.basis(rows.dose), self.controls(rows)
-        values[:, PROBE] = self.moderator(rows) * self.dose_scale(rows.dose) if self.moderator else 0
+        values[:, PROBE] = self.moderator(rows.roles["effects"]) * self.dose_scale(rows.dose) if self.moderator else 0
         return values
 
     def dosed(self, values: Array) -> Array:
@@ -244,7 +244,9 @@ class WithinRegression:
             values += ((through_effects + rows.weight * (level - mean)) / (len(sample) * link.variance(mean)))[:, None]
             values += departures(rows) * (rows.weight * coefficients[size] / len(sample))[:, None]
             if coefficients[PROBE] and moderator:
-                values += np.outer(rows.weight * moderator(rows) * coefficients[PROBE] / len(sample), line)
+                values += np.outer(
+                    rows.weight * moderator(rows.roles["effects"]) * coefficients[PROBE] / len(sample), line
+                )
             return rows.cell, values
 
         bias = np.vstack([matrix_root(self.shrunk.bias) @ self.partialling.T, self.omitted]) @ to_curve
