@@ -42,10 +42,10 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
         "Rows": rows,
         "Repeated rows": copies,
         "Sampling weights": meta.weights,
-        "Clusters": meta.cluster
-        and f"{sample.units:,} ({meta.cluster})"
-        + (f" and {sample.fewest_units:,} ({meta.crossed})" if meta.crossed else ""),
+        "Clusters": meta.cluster and f"{sample.units:,} ({meta.cluster})",
     }
+    if meta.crossed:
+        lines["Clusters"] = f"{lines['Clusters']} and {sample.fewest_units:,} ({meta.crossed})"
     return {name: text for name, text in lines.items() if text}
 
 
