@@ -148,4 +148,4 @@ if __name__ == "__main__":
         speed()
     else:
         for name in sys.argv[2:] or DESIGNS:
-            print(f"{name:30}", coverage(name, int(sys.argv[1]) if sys.argv[1:] else 150), flush=True)
+            print(f"{name:30}", coverage(name, int(sys.argv[1]) if sys.argv[1:] else 100), flush=True)
