@@ -46,6 +46,8 @@ def about_sample(sample: Sample, about_method: dict[str, str]) -> dict[str, str]
         "Clusters": meta.cluster and f"{sample.units:,} ({meta.cluster})",
         **(meta.facts if isinstance(meta, PanelMetadata) else {}),
     }
+    if meta.crossed:
+        lines["Clusters"] = f"{lines['Clusters']} and {sample.fewest_units:,} ({meta.crossed})"
     return {name: text for name, text in lines.items() if text}
 
 
@@ -69,7 +71,7 @@ def about_treatment(group: Group) -> dict[str, str]:
 
 
 def about_weights(group: Group) -> dict[str, str]:
-    if (weighted := group.fitted.weighted) is None:
+    if (weighted := group.fitted.weighted) is None or weighted.meta.effects:
         return {}
     lines = {"Effective sample": f"{weighted.effective_sizes()[1]:,.0f}"}
     if weighted.terms:
