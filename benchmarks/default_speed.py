@@ -17,7 +17,7 @@ import causalcurve as cc
 
 BAM = """
 smooths <- sprintf('s(%s)', setdiff(names(d), 'y'))
-model <- bam(reformulate(smooths, 'y'), data = d, discrete = TRUE, nthreads = 2)
+model <- bam(reformulate(smooths, 'y'), data = d, discrete = TRUE)
 at <- d[rep(1, 50), ]
 at$t <- seq(-1.5, 1.5, length.out = 50)
 predict(model, at, type = 'terms', terms = 's(t)', se.fit = TRUE)

@@ -77,7 +77,9 @@ def test_a_mass_point_inside_the_range_has_its_own_level_as_far_as_the_data_ask(
     assert above == pytest.approx(below, abs=1e-4)
     assert at - below == pytest.approx(jump, abs=0.15 if jump else 0.06)
     assert ("dose 0 has its own level" in " ".join(str(fit).split())) == (0 in fit.grid) == bool(jump)
-    assert fit.average_slope().estimate[0] == pytest.approx(0.68, abs=0.15)
+    average = fit.average_slope().iloc[0]
+    sloped = data.t[data.t.between(average.dose_low, average.dose_high) & ((data.t != 0) | (not jump))]
+    assert average.estimate == pytest.approx(np.cos(sloped).mean(), abs=0.15)
 
 
 def test_a_log_normal_dose_is_accurate_at_the_low_end():

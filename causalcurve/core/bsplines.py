@@ -19,9 +19,10 @@ class BSplineBasis(NaturalSpline):
         self.size = count + len(mass_points)
         functions = BSpline(np.pad(knots, degree, mode="edge"), np.eye(count), degree)
         pieces = np.zeros((len(self._starts), POWERS, self.size))
+        inside = np.nextafter(self._starts, np.inf * self._widths)[:outer]  # a derivative can jump at a knot
         for power in range(degree + 1):
             scale = self._widths[:outer, None] ** power / factorial(power)
-            pieces[:outer, power, :count] = functions(self._starts[:outer], power) * scale
+            pieces[:outer, power, :count] = functions(inside, power) * scale
         pieces[outer:, 0] = np.eye(self.size)[count:]
         self.cubics = pieces[:, :CUBIC]
         self.loadings = pieces.reshape(-1, self.size)
