@@ -24,7 +24,7 @@ from causalcurve.regression.neighbours import Pattern
 
 MANY_PRODUCTS = 8  # more than a design of a few interactions has
 SEVERAL_PRODUCTS = 3  # with fewer, and no pattern in the residuals, trees have nothing to find
-NOTABLE_SHARE, NOTABLE_GAIN = 0.2, 10  # for an index member to be refitted on all rows; the gain is in rows' losses
+NOTABLE_SHARE, NOTABLE_GAIN = 0.2, 0.003  # of the stack and of its loss, for an index member to be refitted on all rows
 
 M = TypeVar("M", bound=Member)
 
@@ -118,7 +118,7 @@ class Stacking:
             # The largest additive member holds the smaller ones.
             chosen = [one for one, share in shares.items() if isinstance(one, Indexed) and share > NOTABLE_SHARE]
             alone, stacked = np.diag(_error_products(self._training, np.array([self._held_out[self._additive], eta])))
-            chosen = chosen if (alone - stacked) * len(eta) > NOTABLE_GAIN * stacked else []
+            chosen = chosen if alone - stacked > NOTABLE_GAIN * stacked else []
             additive = self._refitted(self._additive)
             model, members = replace(model, additive=additive), list[Member]([additive, *map(self._refitted, chosen)])
             errors = whole.chunks.total(partial(_held_out_errors, model, members)) if chosen else np.ones((1, 1))
