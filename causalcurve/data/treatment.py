@@ -106,7 +106,7 @@ class Treatment:
         return DoseBasis(self.reference, knot_count(self.size), self.mass_points)
 
     def basis_with(self, heaps: Array, breaks: Sequence[Break] = (), crowding: float | None = None) -> DoseBasis:
-        heaps = heaps[np.isin(heaps, self.reference.values)]  # partitioned doses may be known only in bins
+        heaps = self.reference.among(heaps)  # partitioned doses may be known only in bins
         return DoseBasis(self.reference, knot_count(self.size), self.mass_points, heaps, breaks, crowding)
 
     def heaps(self, dose: Array) -> Array:

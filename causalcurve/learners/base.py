@@ -54,6 +54,12 @@ class Training:
         return int(self.fold.max()) + 1
 
     @property
+    def clusters(self) -> int:
+        """None, where rows are independent."""
+        counts = np.bincount(self.unit)
+        return len(counts) * int(counts.max() > 1)
+
+    @property
     def random_state(self) -> int:
         """The seed, in the range that scikit-learn takes."""
         return self.seed % 2**32
@@ -90,13 +96,11 @@ class WholeSample:
     @classmethod
     def from_training(cls, training: Training) -> "WholeSample":
         doses = None if training.dose is None else Distribution.from_values(training.dose, training.weight)
-        counts = np.bincount(training.unit)
-        clusters = len(counts) * int(counts.max() > 1)
         step = CHUNK_ROWS // 2
         return cls(
             Chunks(range(0, len(training), step), lambda start: [training.part(slice(start, start + step))]),
             len(training),
-            clusters,
+            training.clusters,
             training.folds,
             training.scale(training.covariates),
             doses,

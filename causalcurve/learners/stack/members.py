@@ -15,7 +15,7 @@ from causalcurve.learners.stack.columns import ALL_ROWS, Columns, Fold
 from causalcurve.learners.stack.refit import Path, Refit, View
 from causalcurve.learners.stack.search import Search, SearchInMemory, dose_terms, line_terms
 from causalcurve.learners.stack.structure import Structure
-from causalcurve.learners.stack.terms import Bases, Term
+from causalcurve.learners.stack.terms import Bases, Term, selected
 from causalcurve.regression.marginal_likelihood import FREE
 from causalcurve.regression.neighbours import EXACT
 
@@ -79,8 +79,7 @@ class Additive:
         columns.curves(self.terms, self.coefficients, fold, dose, out)
 
     def part(self, chosen: Callable[[Term], bool]) -> "Additive":
-        features = np.repeat([chosen(term) for term in self.terms], [term.size for term in self.terms])
-        return Additive(list(filter(chosen, self.terms)), self.coefficients[:, features])
+        return Additive(*selected(self.terms, self.coefficients, chosen))
 
     def with_terms(self, terms: Sequence[Term]) -> "Additive":
         """Those that it lacks start at zero."""

@@ -14,7 +14,7 @@ from causalcurve.learners.stack.columns import Columns
 from causalcurve.learners.stack.ridge import Ridge, Scatter, excess_noise, fold_sums, shrink, squared_scores, working
 from causalcurve.learners.stack.screen import Residuals, Screen
 from causalcurve.learners.stack.search import Search, residuals
-from causalcurve.learners.stack.terms import Term
+from causalcurve.learners.stack.terms import Term, selected
 from causalcurve.regression import marginal_likelihood
 from causalcurve.regression.glm import LONGEST_STEP
 
@@ -51,11 +51,8 @@ class View:
     def _predict(self, terms: Sequence[Term], coefficients: Array) -> Array:
         if self.slope is None:
             return self.offset + self.columns.predict(terms, coefficients[None])
-        scaled = np.repeat([term.scaled for term in terms], [term.size for term in terms])
-        plain, index = (
-            self.columns.predict([term for term in terms if term.scaled == own], coefficients[None, scaled == own])
-            for own in (False, True)
-        )
+        plain = self.columns.predict(*selected(terms, coefficients[None], lambda term: not term.scaled))
+        index = self.columns.predict(*selected(terms, coefficients[None], lambda term: term.scaled))
         return self.offset + plain + self.slope * index
 
 

@@ -37,13 +37,12 @@ class Ridge:
         offset: Array | float = 0,
     ) -> tuple["Ridge", Array]:
         """Starts from the linear predictor `eta`, and the prior `variance`. With the new `eta`."""
-        family, clusters = training.family, np.bincount(training.unit)
-        clustered = len(clusters) * int(clusters.max() > 1)
-        noise = Scatter.measure(training, eta, clustered).noise(0, 0)
+        family, clusters = training.family, training.clusters
+        noise = Scatter.measure(training, eta, clusters).noise(0, 0)
         block = Block(Features(features), training.target, training.weight, training.unit, eta, offset)
         blocks: Chunks[Block] = Chunks([block])
         glm = PenalisedGLM.start(blocks, family)
-        between = _between_clusters(training, eta, features) if clustered else 0
+        between = _between_clusters(training, eta, features) if clusters else 0
         for step in range(steps):
             if not step or (not family.linear and step % 2 == 0):
                 excess = excess_noise(squared_scores(training, eta, features), glm.gram)
@@ -52,7 +51,7 @@ class Ridge:
             total = glm.gram[0, 0]
             glm, blocks = glm.solved(covariance / total).stepped(blocks, reweight=step % 2 == 1 and step < steps - 1)
             eta, absorbed = blocks.parts[0].eta, float(np.sum(covariance * between))
-            noise = Scatter.measure(training, eta, clustered).noise(kept.sum(), absorbed)
+            noise = Scatter.measure(training, eta, clusters).noise(kept.sum(), absorbed)
             if step < steps - 1:
                 mean = glm.coefficients * np.sqrt(total / noise / excess)
                 variance = marginal_likelihood.update_variances(layout, variance, covariance, mean)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from causalcurve.learners.base import Training, WholeSample
 from causalcurve.learners.stack.columns import Columns
 from causalcurve.learners.stack.ridge import Ridge, working
 from causalcurve.learners.stack.search import SearchInMemory, dose_terms
-from causalcurve.learners.stack.terms import COVARIATE_KNOTS, DOSE, Bases, Term
+from causalcurve.learners.stack.terms import COVARIATE_KNOTS, DOSE, Bases, Term, selected
 from causalcurve.regression.breaks import find_breaks
 from causalcurve.regression.crowding import learn_crowding
 from causalcurve.regression.cycles import Periodogram
@@ -129,10 +128,9 @@ class Structure:
 
 def _net_of_covariates(bases: Bases, terms: Sequence[Term], ridge: Ridge, share: float, chunk: Training) -> Array:
     """For a `share` of the rows: the dose, the working response less all but the dose's own curve, and the weight."""
-    columns, own = Columns(bases, chunk.dose, chunk.covariates), list(map(_is_dose_curve, terms))
-    features = np.repeat(own, [term.size for term in terms])
-    curve = columns.predict(list(compress(terms, own)), ridge.coefficients[None, features])
-    rest = columns.predict([term for term in terms if not _is_dose_curve(term)], ridge.coefficients[None, ~features])
+    columns, coefficients = Columns(bases, chunk.dose, chunk.covariates), ridge.coefficients[None]
+    curve = columns.predict(*selected(terms, coefficients, _is_dose_curve))
+    rest = columns.predict(*selected(terms, coefficients, lambda term: not _is_dose_curve(term)))
     # An outlier that the search never saw could otherwise outweigh all the other rows.
     weight, response = working(chunk, eta := np.clip(curve + rest, *ridge.span))
     kept = is_drawn(np.arange(len(chunk)), share) & (np.abs(curve + rest - eta) < BEYOND_SPAN)

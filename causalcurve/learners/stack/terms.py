@@ -1,7 +1,7 @@
 """The terms of a spline model: one variable's basis functions, or the products of two or three variables'."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Protocol
@@ -68,6 +68,12 @@ def by_term(terms: Sequence[Term], coefficients: Array) -> Iterator[tuple[Term, 
     for term in terms:
         yield term, coefficients[..., position : position + term.size]
         position += term.size
+
+
+def selected(terms: Sequence[Term], coefficients: Array, chosen: Callable[[Term], bool]) -> tuple[list[Term], Array]:
+    """The chosen terms, and their coefficients."""
+    features = np.repeat([chosen(term) for term in terms], [term.size for term in terms])
+    return list(filter(chosen, terms)), coefficients[..., features]
 
 
 class Expansion(Protocol):
